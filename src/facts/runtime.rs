@@ -1,0 +1,64 @@
+//! What HSA and HIP answered. These types are part of the snapshot format.
+
+use super::Fact;
+
+/// `None` where a runtime was not asked; an error's text names the call and the cause.
+#[derive(Debug, Clone, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct RuntimeAnswers {
+    pub hsa: Option<Result<Vec<HsaAgent>, String>>,
+    pub hip: Option<Result<HipAnswers, String>>,
+}
+
+impl RuntimeAnswers {
+    pub fn agents(&self) -> Option<&[HsaAgent]> {
+        self.hsa.as_ref()?.as_deref().ok()
+    }
+
+    pub fn hip(&self) -> Option<&HipAnswers> {
+        self.hip.as_ref()?.as_ref().ok()
+    }
+
+    pub fn failure(&self) -> Option<&str> {
+        let hip = self.hip.as_ref().and_then(|answer| answer.as_ref().err());
+        hip.or(self.hsa.as_ref().and_then(|answer| answer.as_ref().err())).map(String::as_str)
+    }
+}
+
+/// A GPU agent.
+#[derive(Debug, Clone)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct HsaAgent {
+    pub domain: u32,
+    pub bdf: u32,
+    pub chip_id: Option<u32>,
+    pub target: Option<String>,
+    pub product: Option<String>,
+    pub uuid: Option<String>,
+    pub pool_size: Fact<u64>,
+    pub available: Fact<u64>,
+}
+
+impl HsaAgent {
+    pub fn pci(&self) -> crate::PciAddress {
+        crate::PciAddress::from_location(self.domain, self.bdf as u16)
+    }
+}
+
+#[derive(Debug, Clone)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct HipAnswers {
+    /// major × 10⁷ + minor × 10⁵ + patch.
+    pub version: Option<u32>,
+    /// By ordinal.
+    pub devices: Vec<HipDevice>,
+}
+
+#[derive(Debug, Clone)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct HipDevice {
+    pub pci: Option<String>,
+    pub luid: Option<u64>,
+    pub total: Fact<u64>,
+    pub free: Fact<u64>,
+}

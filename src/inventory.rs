@@ -1,0 +1,300 @@
+//! Discovery: gathers what is read once about a machine, and joins it.
+
+use once_cell::race::OnceBox;
+
+use crate::{
+    Error, ErrorKind, Options, Result, Runtime,
+    facts::{
+        Environment, Fact, Fault, HostMemory, Note, Platform,
+        amdgpu::Driver,
+        runtime::{HsaAgent, RuntimeAnswers},
+        wddm::{Adapter, WindowsMemory},
+    },
+    rules::{
+        self,
+        amdgpu::{
+            profile::HostSide,
+            topology::{self, Gpu},
+        },
+        host::View,
+        ordinals::{self, Candidate, Place},
+        reach::Reach,
+        runtime::{Caps, Context, HipFigures},
+    },
+    sources::{self, cgroup, files::Files, fork, hip::Hip, host::HostGauge, hsa, os, wddm},
+};
+
+pub(crate) const OS_RELEASE: &str = "/proc/sys/kernel/osrelease";
+
+/// The inputs that are not files. A snapshot holds them as they are.
+#[derive(Debug, Clone)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct Answers {
+    pub platform: Platform,
+    pub page_size: u64,
+    pub environment: Environment,
+    pub runtime: RuntimeAnswers,
+    /// AMD's adapters only.
+    pub adapters: Vec<Adapter>,
+    pub windows_memory: Fact<WindowsMemory>,
+}
+
+/// Where HIP is asked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Asking {
+    OwnThread,
+    /// For callers that stand in for a HIP call, and may hold locks that a new thread would need.
+    ThisThread,
+}
+
+#[derive(Debug)]
+pub(crate) struct Inventory {
+    pub files: Files,
+    pub answers: Answers,
+    pub driver: Driver,
+    /// Empty under WDDM, where the devices are the adapters.
+    pub gpus: Vec<Gpu>,
+    pub candidates: Vec<Candidate>,
+    pub places: Vec<Place>,
+    /// `None` in a replay, where polls reread the answers.
+    pub live: Option<Live>,
+    host_side: OnceBox<HostSide>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Live {
+    pub runtime: Runtime,
+    /// One for each adapter.
+    pub handles: Vec<wddm::Handle>,
+}
+
+impl Inventory {
+    pub fn discover(files: Files, options: &Options, asking: Asking) -> Result<Self> {
+        let native = options.root.is_none();
+        if let Some(root) = options.root.as_ref().filter(|root| !root.is_dir()) {
+            return Err(Error::invalid(format!("the root {} is not a folder", root.display())));
+        }
+        let page_size = if native { os::page_size() } else { 4096 };
+        let driver = files.unless_exhausted(|| sources::amdgpu::read_driver(&files, page_size));
+        let driver = driver.map_err(|fault| Error::unreadable("sysfs", fault))?;
+        let platform = match native {
+            true if cfg!(windows) => Platform::Windows,
+            true if driver.cards.is_empty() && driver.nodes.is_empty() && files.exists("/dev/dxg") => {
+                Platform::Wsl
+            }
+            _ => Platform::Linux,
+        };
+        let (adapters, handles) =
+            if platform == Platform::Linux { Default::default() } else { open_adapters(&files, platform)? };
+
+        let has_gpus = !(adapters.is_empty() && driver.cards.is_empty() && driver.nodes.is_empty());
+        let runtime = if native && has_gpus { options.runtime } else { Runtime::Ignore };
+        let answers = Answers {
+            platform,
+            page_size,
+            environment: sources::environment::read(),
+            runtime: ask_runtimes(runtime, platform, asking),
+            adapters,
+            windows_memory: if native { os::windows_memory() } else { Err(Fault::NotRead) },
+        };
+        Ok(Self::new(files, answers, driver, Some(Live { runtime, handles })))
+    }
+
+    #[cfg(feature = "serde")]
+    pub fn replay(files: Files, answers: Answers) -> Self {
+        let driver = sources::amdgpu::read_driver(&files, answers.page_size);
+        Self::new(files, answers, driver, None)
+    }
+
+    fn new(files: Files, answers: Answers, driver: Driver, live: Option<Live>) -> Self {
+        let gpus = if answers.platform == Platform::Linux { topology::join(&driver) } else { Vec::new() };
+        let candidates: Vec<_> = match answers.platform {
+            Platform::Linux => gpus.iter().map(Gpu::candidate).collect(),
+            _ => answers.adapters.iter().map(rules::wddm::candidate).collect(),
+        };
+        // HIP that sees nothing says nothing of the order, so a failure leaves the prediction standing.
+        let places = ordinals::assign(answers.platform, &candidates, &answers.environment, &answers.runtime);
+        tracing::debug!(platform = ?answers.platform, gpus = candidates.len(), hsa = answers.runtime.agents().is_some(), "discovered the machine");
+        Self { files, answers, driver, gpus, candidates, places, live, host_side: OnceBox::new() }
+    }
+
+    pub fn place(&self, index: usize) -> Place {
+        self.places.get(index).copied().unwrap_or_default()
+    }
+
+    pub fn agent(&self, index: usize) -> Option<&HsaAgent> {
+        self.answers.runtime.agents()?.get(self.place(index).agent?)
+    }
+
+    pub fn unique_id(&self, index: usize) -> Option<u64> {
+        match self.gpus.get(index)? {
+            Gpu { node: None, card: Some(card), .. } => sources::amdgpu::read_unique_id(&self.files, card),
+            gpu => gpu.properties()?.unique_id,
+        }
+    }
+
+    pub fn reach(&self, index: usize) -> Reach {
+        match (self.place(index).ordinal, self.gpus.get(index).map(|gpu| gpu.reach)) {
+            (Some(_), _) => Reach::Open,
+            (None, Some(Reach::Open) | None) => Reach::Hidden,
+            (None, Some(barred)) => barred,
+        }
+    }
+
+    pub fn context(&self, index: usize) -> Context {
+        let Answers { platform, environment, runtime, .. } = &self.answers;
+        let place = self.place(index);
+        let hip = runtime.hip().zip(place.ordinal).and_then(|(hip, ordinal)| {
+            let device = hip.devices.get(ordinal)?;
+            Some(HipFigures { version: hip.version, total: device.total.ok()?, free: device.free.ok() })
+        });
+        Context {
+            platform: *platform,
+            caps: Caps::new(environment),
+            hip,
+            reach: self.reach(index),
+            ordinal_uncertain: place.uncertain,
+            failure: runtime.failure().map(Note::new),
+            lacks_dxg_detection: *platform == Platform::Wsl
+                && environment.get("HSA_ENABLE_DXG_DETECTION").is_none_or(|value| value != "1"),
+        }
+    }
+
+    /// Worked out on first use: a discrete card never needs it.
+    pub fn host_side(&self) -> HostSide {
+        let host = &self.driver.host;
+        let read = || {
+            let contained =
+                rules::host::meminfo_is_smaller(host) || sources::host::meminfo_is_fuse(&self.files);
+            let reads_nodes = contained || host.numa_nodes.len() > 1;
+            let marks =
+                reads_nodes.then(|| sources::host::read_watermarks(&self.files, host.page_size)).flatten();
+            HostSide {
+                view: if contained { View::Nodes } else { View::Meminfo },
+                watermarks: rules::host::trusted_watermarks(host, marks),
+                local_node: None,
+                cgroup_limit: cgroup::read_memory(&self.files)
+                    .map(|cgroup| cgroup.limit)
+                    .filter(|&limit| limit < u64::MAX),
+            }
+        };
+        let kept = self.host_side.get_or_try_init(|| self.files.unless_exhausted(read).map(Box::new));
+        kept.copied().unwrap_or_else(|_| read())
+    }
+
+    pub fn host_gauge(&self) -> HostGauge {
+        match self.host_side().view {
+            View::Meminfo => HostGauge::meminfo(&self.files),
+            View::Nodes => HostGauge::nodes(&self.files, &self.driver.host),
+        }
+    }
+
+    pub fn windows_memory(&self) -> Fact<WindowsMemory> {
+        if self.live.is_some() { os::windows_memory() } else { self.answers.windows_memory }
+    }
+
+    pub fn host_memory(&self) -> HostMemory {
+        if self.answers.platform == Platform::Windows {
+            let memory = self.windows_memory();
+            return HostMemory {
+                total: memory.map(|memory| memory.total),
+                available: memory.map(|memory| memory.available),
+                cgroup: None,
+            };
+        }
+        let marks = self.host_side().watermarks;
+        HostMemory {
+            total: rules::host::ram(&self.driver.host),
+            available: self.host_gauge().read().map(|sample| rules::host::available(sample, &marks)),
+            cgroup: cgroup::read_memory(&self.files),
+        }
+    }
+
+    /// Says what was looked for, and the likeliest reason that it was not there.
+    pub fn no_gpu(&self) -> Error {
+        if self.answers.platform != Platform::Linux {
+            return Error::new(
+                ErrorKind::NoGpu,
+                "no AMD GPU found: WDDM lists no hardware adapter of vendor 0x1002; install the AMD display driver in Windows",
+            );
+        }
+        let listings = [
+            (sources::amdgpu::DRM, self.files.numbered(sources::amdgpu::DRM, "card").map(drop)),
+            (sources::amdgpu::NODES, self.driver.topology),
+        ];
+        if let Some((path, Err(fault))) =
+            listings.into_iter().find(|(_, listing)| !matches!(listing, Ok(()) | Err(Fault::Missing)))
+        {
+            return Error::unreadable(format_args!("{path} to look for AMD GPUs"), fault);
+        }
+        if !self.driver.nodes.is_empty() {
+            return Error::new(
+                ErrorKind::PermissionDenied,
+                "no AMD GPU can be read: a device cgroup denies every KFD node; in a container, add --device /dev/kfd --device /dev/dri",
+            );
+        }
+        let in_wsl =
+            self.files.text(OS_RELEASE).is_ok_and(|release| release.to_lowercase().contains("microsoft"));
+        let hint = if in_wsl {
+            "; this is WSL2, so a container needs --device /dev/dxg and /usr/lib/wsl/lib mounted"
+        } else {
+            ""
+        };
+        let message = format!(
+            "no AMD GPU found: no amdgpu card in /sys/class/drm, no GPU node in /sys/class/kfd/kfd/topology, and no /dev/dxg (WSL2){hint}"
+        );
+        Error::new(ErrorKind::NoGpu, message)
+    }
+}
+
+/// Other vendors' handles are closed here.
+fn open_adapters(files: &Files, platform: Platform) -> Result<(Vec<Adapter>, Vec<wddm::Handle>)> {
+    if fork::in_child() {
+        return Err(crate::device::forked_under_wsl());
+    }
+    let handles = wddm::open_adapters().map_err(|failure| match (failure, files.device_access("/dev/dxg")) {
+        (wddm::Failure::Library(cause), _) if platform == Platform::Wsl => Error::new(
+            ErrorKind::Unreadable,
+            format!("/dev/dxg exists but libdxcore.so does not load ({cause}); in a container, add -v /usr/lib/wsl/lib:/usr/lib/wsl/lib"),
+        ),
+        (wddm::Failure::Library(cause), _) => Error::new(ErrorKind::Unreadable, format!("cannot load {cause}")),
+        (_, Err(fault @ (Fault::Denied | Fault::Forbidden))) => Error::unreadable("/dev/dxg", fault),
+        (wddm::Failure::Enumeration(fault), _) => Error::new(
+            ErrorKind::Unreadable,
+            format!("cannot list adapters with D3DKMTEnumAdapters2 ({fault}); update Windows and the display driver"),
+        ),
+    })?;
+    let ids: Vec<_> = handles.iter().map(wddm::Handle::ids).collect();
+    let of_amd =
+        handles.into_iter().zip(&ids).filter(|(_, ids)| ids.is_ok_and(|ids| ids.vendor == rules::wddm::AMD));
+    let (adapters, handles): (Vec<_>, Vec<_>) = of_amd
+        .map(|(handle, _)| (handle.answers(), handle))
+        .filter(|(adapter, _)| rules::wddm::is_amd_gpu(adapter))
+        .unzip();
+    match ids.iter().find_map(|ids| ids.err()) {
+        Some(fault) if adapters.is_empty() => {
+            Err(Error::unreadable("an adapter's vendor from D3DKMTQueryAdapterInfo", fault))
+        }
+        _ => Ok((adapters, handles)),
+    }
+}
+
+fn ask_runtimes(runtime: Runtime, platform: Platform, asking: Asking) -> RuntimeAnswers {
+    let library = match runtime {
+        Runtime::Ignore => return RuntimeAnswers::default(),
+        Runtime::IfStarted => None,
+        Runtime::AskHip => Hip::loaded().map(Ok),
+        Runtime::Start => Some(Hip::load()),
+    };
+    let luids = platform == Platform::Windows;
+    // HIP goes first, since asking it starts HSA.
+    let hip = library.map(|hip| match (hip?, asking) {
+        (hip, Asking::OwnThread) => Hip::on_own_thread(|| hip.answers(true, luids))?,
+        (hip, Asking::ThisThread) => hip.answers(false, luids),
+    });
+    let agents = |runtime: &hsa::Runtime| runtime.gpus.iter().map(hsa::Gpu::answers).collect();
+    RuntimeAnswers {
+        hip,
+        hsa: hsa::started_for_certain().map(|started| started.as_ref().map(agents).map_err(String::clone)),
+    }
+}

@@ -1,0 +1,101 @@
+//! How much memory an AMD GPU really has for you.
+//!
+//! `hipMemGetInfo` is often wrong: on APUs it ignores host pressure, on a desktop it ignores graphics, on
+//! Windows it ignores other programs, and some runtimes report half of a card. This crate reads the driver's
+//! own accounts and gives corrected figures, with reasons, cheaply enough to poll.
+//!
+//! ```
+//! match amdmem::DeviceMemory::query() {
+//!     Ok(memory) => {
+//!         println!("{} of {} bytes can be allocated now", memory.free(), memory.usable());
+//!         for finding in memory.findings() {
+//!             println!("{}: {finding}", finding.code());
+//!         }
+//!     }
+//!     Err(error) => println!("{error}"),
+//! }
+//! ```
+//!
+//! **Plan with [`free`](DeviceMemory::free); size with [`usable`](DeviceMemory::usable).** No figure hides a
+//! safety margin.
+//!
+//! | To | Use |
+//! | --- | --- |
+//! | poll one device | [`DeviceMemory::query`], or a [`Device`] |
+//! | list devices, or choose how they are read | [`Machine`], [`Options`] |
+//! | ask whether a model fits, or wait until it does | [`Plan`], [`Machine::fit`], [`Machine::wait`] |
+//! | see who holds the memory | [`Device::holders`], [`DeviceMemory::breakdown`] |
+//! | test the figures by allocating | [`Device::verify`] |
+//! | record a machine, and replay it anywhere | `Snapshot`, with the `serde` feature |
+//!
+//! # In your process
+//!
+//! The crate needs no ROCm, and by default starts none: it reads files, opens no device and wakes no GPU. If
+//! the process has started ROCm, now or later, the crate asks that very copy through HSA. It then keeps an
+//! `hsa_init` reference for good, so your `hsa_shut_down` no longer unloads the runtime. A forked child reads
+//! files only. Nothing here panics, prints, changes the environment or leaves a thread running; what was
+//! found is reported as `tracing` events.
+//!
+//! Nothing has been run on AMD hardware: the figures are checked with AMD's real libraries on a simulated
+//! driver.
+#![warn(missing_docs, missing_debug_implementations)]
+#![warn(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    clippy::print_stdout
+)]
+#![warn(clippy::print_stderr, clippy::exit, clippy::exhaustive_enums, clippy::exhaustive_structs)]
+
+mod breakdown;
+mod cached;
+mod comparison;
+mod device;
+mod error;
+mod facts;
+mod finding;
+mod holders;
+mod identity;
+mod inventory;
+mod machine;
+mod memory;
+mod options;
+mod plan;
+mod query;
+mod rules;
+mod size;
+#[cfg(feature = "serde")]
+mod snapshot;
+mod sources;
+mod sys;
+mod verify;
+mod wait;
+
+#[cfg(feature = "serde")]
+pub use snapshot::Snapshot;
+pub use {
+    breakdown::{Share, ShareKind},
+    cached::CachedDevice,
+    comparison::{Comparison, RawFigures},
+    device::Device,
+    error::{Error, ErrorKind, Result},
+    finding::{Finding, Severity},
+    holders::{Holder, Holders},
+    identity::{PciAddress, Selector},
+    machine::Machine,
+    memory::{DeviceMemory, Limit, Portion},
+    options::{Options, Runtime},
+    plan::{Fit, Plan, PoolFit},
+    size::Size,
+    verify::{Check, Progress, Verification, VerifyOptions},
+    wait::{WaitOutcome, Waited},
+};
+
+const _: () = {
+    const fn shareable<T: Send + Sync>() {}
+    shareable::<Device>();
+    shareable::<Machine>();
+    shareable::<DeviceMemory>();
+    shareable::<Error>();
+};

@@ -1,0 +1,122 @@
+//! The one-call queries, and the process-wide cache of devices behind them.
+
+use std::sync::RwLock;
+
+use crate::{
+    Device, DeviceMemory, Error, ErrorKind, Machine, Options, Result, Runtime,
+    inventory::{Asking, Inventory},
+    sources::{files::Files, fork, hip::Hip, hsa},
+};
+
+/// Higher ordinals are opened anew each time.
+const CACHED_ORDINALS: usize = 256;
+
+/// Nobody ever waits for these locks: whoever fails to get one opens the device afresh. So a fork at any
+/// moment leaves the child able to query.
+struct Cache([RwLock<Option<Slot>>; CACHED_ORDINALS]);
+
+struct Slot {
+    device: Device,
+    /// A runtime that starts later may have read other masks, so the device is then opened again.
+    runtime_seen: bool,
+}
+
+static BY_MASKS: Cache = Cache([const { RwLock::new(None) }; CACHED_ORDINALS]);
+static BY_HIP: Cache = Cache([const { RwLock::new(None) }; CACHED_ORDINALS]);
+
+impl Cache {
+    #[inline]
+    fn poll(&self, ordinal: usize, open: fn(usize) -> Result<Device>) -> Result<DeviceMemory> {
+        if let Some(Ok(slot)) = self.0.get(ordinal).map(RwLock::try_read)
+            && let Some(Slot { device, runtime_seen }) = &*slot
+        {
+            let memory = device.memory();
+            if memory.is_err() {
+                drop(slot);
+                self.store(ordinal, None);
+                return memory;
+            }
+            if *runtime_seen == hsa::was_seen() {
+                return memory;
+            }
+        }
+        self.open_and_poll(ordinal, open)
+    }
+
+    #[cold]
+    fn open_and_poll(&self, ordinal: usize, open: fn(usize) -> Result<Device>) -> Result<DeviceMemory> {
+        let opened = open(ordinal).and_then(|device| Ok((device.memory()?, device)));
+        let slot = |(_, device): &(_, Device)| {
+            let runtime_seen =
+                device.inventory().answers.runtime.hsa.is_some() || (fork::in_child() && hsa::was_seen());
+            Slot { device: device.clone(), runtime_seen }
+        };
+        self.store(ordinal, opened.as_ref().ok().map(slot));
+        opened.map(|(memory, _)| memory)
+    }
+
+    #[cold]
+    fn store(&self, ordinal: usize, slot: Option<Slot>) {
+        // Readers stay for microseconds, so a few tries nearly always find a gap.
+        let guard = self.0.get(ordinal).and_then(|lock| {
+            (0..64).find_map(|_| lock.try_write().inspect_err(|_| std::thread::yield_now()).ok())
+        });
+        if let Some(mut guard) = guard {
+            *guard = slot;
+        }
+    }
+}
+
+impl DeviceMemory {
+    /// Reads HIP's device 0, after the masks; not the thread's current device.
+    ///
+    /// The first call finds the device, and later ones only poll it. After an error the next call looks
+    /// again, so it finds a new topology. With no AMD GPU, the error says what was looked for.
+    #[inline]
+    pub fn query() -> Result<Self> {
+        Self::query_device(0)
+    }
+
+    /// Like [`query`](Self::query), for HIP's device `ordinal`.
+    #[inline]
+    pub fn query_device(ordinal: usize) -> Result<Self> {
+        BY_MASKS.poll(ordinal, Device::open)
+    }
+
+    /// Reads the calling thread's current HIP device, as `hipMemGetInfo` does.
+    ///
+    /// Once HIP has started, this calls it on this thread, which like `hipMemGetInfo` may reset the thread's
+    /// last error. Before that, the current device is 0, and nothing is started.
+    pub fn query_current() -> Result<Self> {
+        match started_hip() {
+            Some(hip) => Self::query_hip_device(
+                hip.current_device().map_err(|cause| Error::new(ErrorKind::Runtime, cause))?,
+            ),
+            None => Self::query(),
+        }
+    }
+
+    /// Like [`query_current`](Self::query_current), for HIP's device `ordinal`. HIP itself says which device
+    /// that is, and gives the [`largest_allocation`](Self::largest_allocation).
+    pub fn query_hip_device(ordinal: usize) -> Result<Self> {
+        if started_hip().is_none() {
+            return Self::query_device(ordinal);
+        }
+        BY_HIP.poll(ordinal, |ordinal| {
+            let inventory = Inventory::discover(
+                Files::on_disk(None),
+                &Options::new().runtime(Runtime::AskHip),
+                Asking::ThisThread,
+            )?;
+            if let Some(Err(cause)) = &inventory.answers.runtime.hip {
+                return Err(Error::new(ErrorKind::Runtime, cause.as_str()));
+            }
+            Machine::new(inventory)?.device(ordinal)
+        })
+    }
+}
+
+/// Windows has no HSA to ask, so there a loaded HIP counts as started.
+fn started_hip() -> Option<&'static Hip> {
+    if cfg!(windows) || hsa::started_for_certain().is_some() { Hip::loaded() } else { None }
+}

@@ -1,0 +1,305 @@
+//! Which pool `hipMalloc` draws on, and its fixed limits. Worked out once, when a device is opened.
+
+use super::topology::Gpu;
+use crate::{
+    Error, PciAddress, Result,
+    facts::{
+        Fact, Fault,
+        amdgpu::{Card, Details, Driver, Watermarks},
+    },
+    rules::{chips, host},
+    size::MIB,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pool {
+    /// A card's VRAM, or an APU's carve-out.
+    Vram,
+    /// Part of an Instinct card's VRAM.
+    Partition,
+    /// An APU whose allocations the kernel redirects to GTT, which is host RAM.
+    Gtt,
+    /// An APU whose files do not say whether it is redirected. The smaller figure counts.
+    Either,
+    /// An MI300A: a share of host RAM, and no VRAM at all.
+    Unified,
+}
+
+impl Pool {
+    #[inline]
+    pub fn draws_on_host(self) -> bool {
+        matches!(self, Self::Gtt | Self::Either | Self::Unified)
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Profile {
+    pub pool: Pool,
+    pub pci: Option<PciAddress>,
+    pub integrated: bool,
+    pub in_kfd: bool,
+    pub total: u64,
+    /// The pool's size as a healthy runtime reports it.
+    pub size: u64,
+    /// What KFD keeps back for page tables and failed pages.
+    pub reserve: u64,
+    /// The most that KFD admits, pinned memory aside.
+    pub admitted: u64,
+    /// The most GTT that stays resident.
+    pub resident: u64,
+    /// KFD's limit on RAM for all nodes together.
+    pub machine_limit: u64,
+    pub vram: Fact<u64>,
+    pub gtt: Fact<u64>,
+    pub bank: Fact<u64>,
+    pub ram: Fact<u64>,
+    /// Other nodes draw on the same memory; they have the same number here.
+    pub peer_group: Option<u16>,
+    pub host: HostSide,
+    pub settings: Settings,
+}
+
+/// How the host's RAM is read for a device that draws on it.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct HostSide {
+    pub view: host::View,
+    pub watermarks: Watermarks,
+    /// An MI300A's own NUMA node, beyond which allocations spill to a neighbour.
+    pub local_node: Option<(u32, Watermarks)>,
+    pub cgroup_limit: Option<u64>,
+}
+
+impl HostSide {
+    pub const UNUSED: Self = Self {
+        view: host::View::Meminfo,
+        watermarks: Watermarks { managed: 0, reserve: 0, low: 0 },
+        local_node: None,
+        cgroup_limit: None,
+    };
+}
+
+/// What a remedy needs to be exact.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Settings {
+    pub smallest_carveout: u64,
+    /// The largest carve-out that leaves the host at least half of the RAM.
+    pub balanced_carveout: u64,
+    pub page_size: u64,
+    pub packaged: bool,
+    /// How many MI300A nodes split TTM's limit evenly. With partitioned memory, the banks do not follow it.
+    pub limit_shares: Option<u8>,
+}
+
+/// An APU by its chip; `None` if the chip does not settle it.
+pub(crate) fn is_apu_chip(gpu: &Gpu, details: &Details) -> Option<bool> {
+    if gpu.card.as_ref().is_some_and(|card| card.has_board_info) {
+        return Some(false);
+    }
+    let known_apu = !details.carveout_options.is_empty()
+        || gpu.properties().is_some_and(|node| node.has_cpu_cores)
+        || gpu.device_id().is_some_and(chips::device_is_apu)
+        || details.graphics_core.and_then(chips::apu_target_of_core).is_some()
+        || is_unified(gpu);
+    if known_apu { Some(true) } else { gpu.gfx_target().and_then(chips::target_is_apu) }
+}
+
+fn is_unified(gpu: &Gpu) -> bool {
+    let has_no_vram = gpu.card.as_ref().is_some_and(|card| {
+        !card.has_board_info
+            && card.gtt_total.is_ok()
+            && matches!(card.vram_total, Ok(0) | Err(Fault::Missing))
+    });
+    gpu.device_id().is_some_and(chips::device_is_unified) || (has_no_vram && gpu.can_partition())
+}
+
+/// Sizes beyond any machine's are faults, which also keeps sums of them from overflowing.
+fn plausible(size: Fact<u64>) -> Fact<u64> {
+    size.and_then(|size| if (1..1 << 56).contains(&size) { Ok(size) } else { Err(Fault::Implausible) })
+}
+
+fn bank_of(gpu: &Gpu) -> Fact<u64> {
+    match &gpu.node {
+        Some(node) if !node.properties.is_ok_and(|properties| properties.has_cpu_cores) => {
+            plausible(node.bank)
+        }
+        _ => Err(Fault::NotRead),
+    }
+}
+
+impl Profile {
+    pub fn new(gpu: &Gpu, details: &Details, driver: &Driver) -> Result<Self> {
+        let of_card =
+            |size: fn(&Card) -> Fact<u64>| plausible(gpu.card.as_ref().map_or(Err(Fault::Missing), size));
+        let (vram, gtt, bank) =
+            (of_card(|card| card.vram_total), of_card(|card| card.gtt_total), bank_of(gpu));
+        let ram = plausible(host::ram(&driver.host));
+        let ttm_limit = driver.host.ttm_limit;
+        let apu = is_apu_chip(gpu, details);
+        let pool = choose_pool(gpu, apu, vram, bank, ttm_limit.or(gtt.ok()));
+
+        let size = match (pool, bank, vram) {
+            (Pool::Vram, Ok(bank), Ok(vram)) => Ok(bank.min(vram)),
+            (Pool::Vram | Pool::Either, ..) => bank.or(vram),
+            _ => bank,
+        };
+        let size = size.map_err(|fault| no_size(gpu, fault, vram))?;
+
+        let reserve = page_table_reserve(driver, ram) + ras_reserve(gpu, pool);
+        let system_limit = ram
+            .map_or(u64::MAX, |ram| if driver.host.no_system_limit { ram } else { host::system_limit(ram) });
+        // The bank was fixed at probe, but lowering `pages_limit` acts at once.
+        let pages = ttm_limit.unwrap_or(u64::MAX);
+        let machine_limit = system_limit.min(pages);
+        let admitted = match pool {
+            Pool::Vram | Pool::Partition => size.saturating_sub(reserve),
+            Pool::Gtt => size.min(machine_limit),
+            Pool::Either | Pool::Unified => size.saturating_sub(reserve).min(machine_limit),
+        };
+        let resident = match pool {
+            Pool::Vram | Pool::Partition => u64::MAX,
+            Pool::Gtt | Pool::Either => gtt.unwrap_or(u64::MAX).min(bank.unwrap_or(u64::MAX)).min(pages),
+            Pool::Unified => gtt.unwrap_or(u64::MAX).min(pages),
+        };
+        let total = match (pool, vram) {
+            (Pool::Gtt, Ok(vram)) => match gtt.unwrap_or(size) {
+                gtt if gtt > vram => vram + gtt.min(ram.unwrap_or(u64::MAX)),
+                _ => vram,
+            },
+            (Pool::Vram, Ok(vram)) => vram,
+            _ => size,
+        };
+        Ok(Self {
+            pool,
+            pci: gpu.pci,
+            integrated: apu == Some(true) || pool.draws_on_host(),
+            in_kfd: gpu.node.is_some(),
+            total,
+            size,
+            reserve,
+            admitted,
+            resident,
+            machine_limit,
+            vram,
+            gtt,
+            bank,
+            ram,
+            peer_group: peer_group(gpu, pool, details.shares_partition_memory),
+            host: HostSide::UNUSED,
+            settings: Settings::new(details, driver, size, vram.unwrap_or(0), ram.unwrap_or(0)),
+        })
+    }
+
+    /// KFD's handles for the other nodes that draw on the same memory.
+    pub fn peers(&self, gpus: &[Gpu]) -> Vec<u32> {
+        let is_peer = |other: &&Gpu| match self.pool {
+            Pool::Unified => is_unified(other),
+            _ => {
+                other.pci.map(PciAddress::slot) == self.pci.map(PciAddress::slot)
+                    && peer_group(other, self.pool, true) == self.peer_group
+            }
+        };
+        let others = gpus.iter().filter(|other| self.peer_group.is_some() && other.pci != self.pci);
+        others.filter(is_peer).filter_map(|other| other.gpu_id().ok()).collect()
+    }
+}
+
+/// The bank is VRAM's size unless the kernel redirects, when it is TTM's limit (`amdgpu_amdkfd_get_local_mem_info`).
+fn choose_pool(
+    gpu: &Gpu,
+    apu: Option<bool>,
+    vram: Fact<u64>,
+    bank: Fact<u64>,
+    ttm_limit: Option<u64>,
+) -> Pool {
+    if is_unified(gpu) {
+        return Pool::Unified;
+    }
+    let mode = gpu.card.as_ref().and_then(|card| card.compute_partition.as_deref());
+    // A container may be shown just one of a card's partitions.
+    let is_part = gpu.siblings > 1
+        || gpu.pci.is_some_and(|pci| {
+            gpu.card.as_ref().and_then(|card| card.pci) != Some(pci) && pci.function() > 0
+        })
+        || mode.is_some_and(|mode| mode != "SPX")
+        || bank.is_ok_and(|bank| vram.is_ok_and(|vram| bank < vram / 4 * 3));
+    if gpu.can_partition() {
+        return if is_part && gpu.node.is_some() { Pool::Partition } else { Pool::Vram };
+    }
+    match (apu, bank, vram) {
+        (Some(false), ..) => Pool::Vram,
+        (_, Ok(bank), Ok(vram)) if bank != vram => Pool::Gtt,
+        (None, ..) => Pool::Vram,
+        (Some(true), Ok(bank), Ok(_)) if Some(bank) != ttm_limit => Pool::Vram,
+        (Some(true), Ok(bank), Err(_)) if Some(bank) == ttm_limit => Pool::Gtt,
+        // A CPU and GPU in one node is a kernel from long before the redirect.
+        _ if gpu.properties().is_some_and(|node| node.has_cpu_cores) => Pool::Vram,
+        _ => Pool::Either,
+    }
+}
+
+fn peer_group(gpu: &Gpu, pool: Pool, undivided: bool) -> Option<u16> {
+    match pool {
+        Pool::Unified => Some(0),
+        Pool::Partition if undivided => {
+            let memory_partitions = (gpu.card.as_ref()?.vram_total.ok()? as f64 / bank_of(gpu).ok()? as f64)
+                .round()
+                .max(1.0) as usize;
+            Some(gpu.pci?.function() / (gpu.siblings / memory_partitions).clamp(1, 8) as u16)
+        }
+        _ => None,
+    }
+}
+
+/// `ESTIMATE_PT_SIZE`, of the host's RAM and every card's VRAM together.
+fn page_table_reserve(driver: &Driver, ram: Fact<u64>) -> u64 {
+    let all = driver
+        .cards
+        .iter()
+        .filter_map(|card| plausible(card.vram_total).ok())
+        .fold(ram.unwrap_or(0), u64::saturating_add);
+    (all >> 14).max(8 * MIB)
+}
+
+fn ras_reserve(gpu: &Gpu, pool: Pool) -> u64 {
+    if pool != Pool::Unified && gpu.gfx_target().is_some_and(chips::has_ras_reserve) { 16 * MIB } else { 0 }
+}
+
+fn no_size(gpu: &Gpu, fault: Fault, vram: Fact<u64>) -> Error {
+    let node = gpu.node.as_ref().map(|node| match (node.properties, node.bank) {
+        (Err(fault), _) => (format!("{}/properties", node.dir), fault),
+        (_, bank) => (format!("{}/mem_banks/0/properties", node.dir), plausible(bank).err().unwrap_or(fault)),
+    });
+    let card = gpu
+        .card
+        .as_ref()
+        .zip(vram.err())
+        .map(|(card, fault)| (format!("{}/mem_info_vram_total", card.dir), fault));
+    match (node, card) {
+        (Some((first, its_fault)), Some((path, fault))) => {
+            Error::unreadable(format_args!("{first} ({its_fault}), nor {path}"), fault)
+        }
+        (Some((path, fault)), None) | (None, Some((path, fault))) => Error::unreadable(path, fault),
+        (None, None) => Error::unreadable("the device's size", fault),
+    }
+}
+
+impl Settings {
+    fn new(details: &Details, driver: &Driver, size: u64, vram: u64, ram: u64) -> Self {
+        // `MemTotal` is a few percent less than the RAM that is fitted.
+        let half = (ram + vram) / 100 * 55;
+        let offered = details.carveout_options.iter().copied();
+        let balanced = match details.carveout_options.is_empty() {
+            true => half.checked_ilog2().map(|exponent| 1 << exponent),
+            false => offered.clone().filter(|&size| size <= half).max(),
+        };
+        Self {
+            smallest_carveout: offered.min().unwrap_or(512 * MIB),
+            balanced_carveout: balanced.unwrap_or(0),
+            page_size: driver.host.page_size.max(1),
+            packaged: driver.host.packaged,
+            limit_shares: driver.host.ttm_limit.and_then(|limit| {
+                (1..=u8::MAX).find(|&shares| (limit / u64::from(shares)).abs_diff(size) <= MIB)
+            }),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! The sentences for a WSL2 or Windows reading.
+
+use super::Profile;
+use crate::{
+    Finding, Limit, Size,
+    facts::{Fault, Platform, wddm::Sample},
+    rules::{
+        Figures,
+        runtime::{Context, free_finding},
+    },
+    size::MIB,
+};
+
+impl Profile {
+    pub fn findings(&self, sample: &Sample, context: &Context) -> Vec<Finding> {
+        let figures = self.figures(sample);
+        let mut findings = Vec::from_iter(self.gap_finding(sample, context, &figures));
+        if let Some((call, fault)) = self.gap_in_free(sample) {
+            let message = format!("Cannot read {call} ({fault}), so free may be too high.");
+            findings.push(
+                Finding::warning("input-unreadable", message)
+                    .with_remedy("Update Windows and the AMD display driver."),
+            );
+        }
+        if self.platform == Platform::Windows {
+            let message = "On Windows, HIP does not see other programs' memory, and allocating past free spills to system RAM silently and slowly.";
+            findings.push(
+                Finding::warning("windows-hip-blind", message)
+                    .with_remedy("Plan with free, never with hipMemGetInfo."),
+            );
+        }
+        if !self.integrated && !self.has_groups && sample.resident[0].is_ok() {
+            let message = "This driver has no segment groups, as on Windows 10, so only resident memory is counted and free may be too high by what is paged out.";
+            findings.push(
+                Finding::warning("wddm-no-groups", message)
+                    .with_remedy("Windows 11 22H2 with a WDDM 3.1 driver counts it all."),
+            );
+        }
+        if self.small_bar {
+            let message = "Without resizable BAR, VRAM is two segments; both are counted, but some runtimes use shared memory before they are full.";
+            findings.push(
+                Finding::warning("wddm-small-bar", message)
+                    .with_remedy("Turn on Above 4G Decoding and Resizable BAR in the firmware."),
+            );
+        }
+        if self.shared > 0 {
+            self.shared_findings(sample, &figures, &mut findings);
+        } else {
+            findings.extend(context.total_finding(None, figures.total, Err(Fault::NotRead)));
+        }
+        let hip = context.hip.and_then(|hip| Some((hip.free?, hip.total)));
+        findings
+            .extend(hip.and_then(|(free, total)| free_finding(free, total.max(figures.total), figures.free)));
+        context.findings(&figures, figures.total, &mut findings);
+        findings
+    }
+
+    fn shared_findings(&self, sample: &Sample, figures: &Figures, findings: &mut Vec<Finding>) {
+        let [dedicated, shared] = self.parts(sample);
+        let message = format!(
+            "An APU's shared memory is the same RAM as its dedicated memory, so both count: {} of {} dedicated and {} of {} shared are free.",
+            Size(dedicated.free),
+            Size(dedicated.total),
+            Size(shared.free),
+            Size(shared.total)
+        );
+        findings.push(Finding::info("apu-shared-added", message).values(self.dedicated, figures.total));
+        if self.platform == Platform::Wsl {
+            let message = format!(
+                "Shared memory is the Windows host's RAM, which WSL2 cannot see, so free may be too high by up to {}.",
+                Size(shared.free)
+            );
+            let remedy = "Check the available RAM in Windows' Task Manager, and hold the VM down with memory= in .wslconfig.";
+            findings.push(Finding::warning("wsl-host-ram-unknown", message).with_remedy(remedy));
+        } else if figures.limit == Limit::HostMemory {
+            let message =
+                format!("Shared memory is host RAM, and Windows has only {} available.", Size(shared.free));
+            findings.push(
+                Finding::info("host-pressure", message)
+                    .values(shared.room.unwrap_or(shared.total), shared.free),
+            );
+        }
+    }
+
+    /// What this process holds, and what all other programs do.
+    pub fn holdings(&self, sample: &Sample) -> (Option<u64>, Option<u64>) {
+        let sum = |dedicated: u64, shared: Option<u64>| {
+            dedicated.saturating_add(shared.filter(|_| self.shared > 0).unwrap_or(0))
+        };
+        let own = self
+            .budget(sample)
+            .ok()
+            .map(|budget| sum(budget.usage, sample.budgets[1].ok().map(|budget| budget.usage)));
+        let all = sample.resident[0].ok().map(|resident| sum(resident, sample.resident[1].ok()));
+        (own, all.map(|all| all.saturating_sub(own.unwrap_or(0))))
+    }
+
+    /// Accounts for the gap between `free` and what HIP says on Windows, where it counts only the caller.
+    fn gap_finding(&self, sample: &Sample, context: &Context, figures: &Figures) -> Option<Finding> {
+        let (Some(own), Some(others)) = self.holdings(sample) else { return None };
+        let seen_by_windows_hip = figures.total.saturating_sub(own);
+        let reserve = seen_by_windows_hip.saturating_sub(others).saturating_sub(figures.free);
+        let keeper =
+            if figures.limit == Limit::HostMemory { "the host's RAM" } else { "the budget's reserve" };
+        let hip = context.hip.and_then(|hip| Some((hip.free?, hip.total)));
+        let view = match (self.platform, hip) {
+            (Platform::Windows, Some((free, total))) if total > figures.total => format!(
+                "HIP says {} because it counts only this process, from a total with {} that the driver keeps",
+                free / MIB,
+                (total - figures.total) / MIB
+            ),
+            (Platform::Windows, Some((free, _))) => {
+                format!("HIP says {} because it counts only this process", free / MIB)
+            }
+            (Platform::Windows, None) => {
+                format!("HIP counts only this process, and would say about {}", seen_by_windows_hip / MIB)
+            }
+            (_, Some((free, _))) => {
+                format!("HIP says {} here, and on Windows would leave out the other programs", free / MIB)
+            }
+            (_, None) => "HIP counts the other programs here, but not on Windows".to_owned(),
+        };
+        let message = format!(
+            "Of {} MiB, this process holds {}, other programs {} and {keeper} takes {} more, leaving {} free; {view}.",
+            figures.total / MIB,
+            own / MIB,
+            others / MIB,
+            reserve / MIB,
+            figures.free / MIB
+        );
+        Some(
+            Finding::info("wddm-gap", message)
+                .values(hip.map_or(seen_by_windows_hip, |(free, _)| free), figures.free),
+        )
+    }
+}

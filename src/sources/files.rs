@@ -1,0 +1,198 @@
+//! The one way to read a file: from disk, from disk while recording, or from a snapshot.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    path::{Path, PathBuf},
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+use super::{os, parse};
+use crate::facts::{Fact, Fault};
+
+/// Room for `pci.ids` and a large machine's `mountinfo`.
+const MAX_FILE: usize = 4 << 20;
+
+/// Contents by path. A folder's path ends in `/` and holds its entries, one a line.
+/// A path that is absent did not exist.
+pub(crate) type Recorded = BTreeMap<String, Fact<String>>;
+
+#[derive(Debug)]
+pub(crate) struct Files {
+    /// Stands in for `/` above `/sys` and `/proc`.
+    root: Option<PathBuf>,
+    recording: Recording,
+    exhaustions: AtomicUsize,
+}
+
+#[derive(Debug)]
+#[cfg_attr(not(feature = "serde"), allow(dead_code))]
+enum Recording {
+    Off,
+    /// Each file is read once, so that a recording is consistent with itself.
+    On(Mutex<Recorded>),
+    Replay(Recorded),
+}
+
+impl Files {
+    pub fn on_disk(root: Option<PathBuf>) -> Self {
+        Self { root, recording: Recording::Off, exhaustions: AtomicUsize::new(0) }
+    }
+
+    #[cfg(feature = "serde")]
+    pub fn recording(root: Option<PathBuf>) -> Self {
+        Self { recording: Recording::On(Mutex::default()), ..Self::on_disk(root) }
+    }
+
+    #[cfg(feature = "serde")]
+    pub fn replaying(recorded: Recorded) -> Self {
+        Self { recording: Recording::Replay(recorded), ..Self::on_disk(None) }
+    }
+
+    #[cfg(feature = "serde")]
+    pub fn recorded(&self) -> Recorded {
+        let mut recorded = match &self.recording {
+            Recording::On(seen) => seen.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+            _ => Recorded::new(),
+        };
+        recorded.retain(|_, content| *content != Err(Fault::Missing));
+        recorded
+    }
+
+    /// Where a path is on disk, if reads go straight there.
+    pub fn disk_path(&self, path: &str) -> Option<PathBuf> {
+        matches!(self.recording, Recording::Off).then(|| self.resolve(path))
+    }
+
+    /// Runs `work`, and fails if the process ran out of descriptors meanwhile: what was read is then
+    /// not worth keeping.
+    pub fn unless_exhausted<T>(&self, work: impl FnOnce() -> T) -> Fact<T> {
+        let before = self.exhaustions.load(Ordering::Relaxed);
+        let value = work();
+        if self.exhaustions.load(Ordering::Relaxed) == before { Ok(value) } else { Err(Fault::Exhausted) }
+    }
+
+    pub fn text(&self, path: &str) -> Fact<String> {
+        self.fetch(path, |path| {
+            let bytes = read_whole(&os::open(path)?)?;
+            Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned())
+        })
+    }
+
+    pub fn number(&self, path: &str) -> Fact<u64> {
+        parse::number(self.text(path)?.as_bytes())
+    }
+
+    pub fn exists(&self, path: &str) -> bool {
+        self.fetch(path, |path| path.metadata().map(|_| String::new()).map_err(os::fault)).is_ok()
+    }
+
+    /// Whether a device node could be opened for use, without opening it. Under another root there is
+    /// no telling.
+    pub fn device_access(&self, path: &str) -> Fact<()> {
+        let check = |path: &Path| if self.root.is_some() { Err(Fault::NotRead) } else { os::may_use(path) };
+        self.fetch(path, |path| check(path).map(|()| String::new())).map(drop)
+    }
+
+    pub fn link(&self, path: &str) -> Fact<String> {
+        self.fetch(path, |path| Ok(path.read_link().map_err(os::fault)?.to_string_lossy().into_owned()))
+    }
+
+    /// The numbers of a folder's entries that are named `prefix` and a number, in rising order.
+    pub fn numbered(&self, dir: &str, prefix: &str) -> Fact<Vec<u32>> {
+        let names = self.fetch(&format!("{dir}/"), |path| {
+            let entries = path.read_dir().map_err(os::fault)?;
+            entries
+                .map(|entry| Ok(format!("{}\n", entry.map_err(os::fault)?.file_name().display())))
+                .collect()
+        })?;
+        let mut numbers: Vec<u32> =
+            names.lines().filter_map(|name| name.strip_prefix(prefix)?.parse().ok()).collect();
+        numbers.sort_unstable();
+        numbers.dedup();
+        Ok(numbers)
+    }
+
+    /// Opens a file that polls will reread.
+    pub fn gauge(&self, path: &str) -> Gauge {
+        let gauge = match self.disk_path(path) {
+            Some(path) => self.counted(os::open(&path)).map(Gauge::Open),
+            None => self.text(path).map(Gauge::Fixed),
+        };
+        gauge.unwrap_or_else(Gauge::Failed)
+    }
+
+    fn resolve(&self, path: &str) -> PathBuf {
+        match (&self.root, path.strip_prefix('/')) {
+            (Some(root), Some(inner)) if inner.starts_with("sys/") || inner.starts_with("proc/") => {
+                root.join(inner)
+            }
+            _ => PathBuf::from(path),
+        }
+    }
+
+    fn counted<T>(&self, result: Fact<T>) -> Fact<T> {
+        if matches!(result, Err(Fault::Exhausted)) {
+            self.exhaustions.fetch_add(1, Ordering::Relaxed);
+        }
+        result
+    }
+
+    fn fetch(&self, path: &str, read: impl FnOnce(&Path) -> Fact<String>) -> Fact<String> {
+        let from_disk = || self.counted(read(&self.resolve(path)));
+        match &self.recording {
+            Recording::Off => from_disk(),
+            Recording::On(seen) => {
+                let mut seen = seen.lock().unwrap_or_else(PoisonError::into_inner);
+                seen.entry(path.to_owned()).or_insert_with(from_disk).clone()
+            }
+            Recording::Replay(recorded) => recorded.get(path).cloned().unwrap_or(Err(Fault::Missing)),
+        }
+    }
+}
+
+/// Reads by offset, which a FIFO refuses at once, and ignores the size, which sysfs makes up.
+fn read_whole(file: &File) -> Fact<Vec<u8>> {
+    let mut content = Vec::new();
+    loop {
+        let offset = content.len() as u64;
+        let more = os::read_at::<4096, _>(file, offset, |chunk| {
+            content.extend_from_slice(chunk);
+            Ok(!chunk.is_empty())
+        })?;
+        if !more {
+            return Ok(content);
+        }
+        if content.len() > MAX_FILE {
+            return Err(Fault::TooLarge);
+        }
+    }
+}
+
+/// A file kept open. The kernel regenerates its text on each read at offset 0.
+#[derive(Debug)]
+pub(crate) enum Gauge {
+    Open(File),
+    Fixed(String),
+    Failed(Fault),
+}
+
+impl Gauge {
+    /// Parses the first `N` bytes, in one system call and with no allocation.
+    #[inline]
+    pub fn read<const N: usize, T>(&self, parse: impl FnOnce(&[u8]) -> Fact<T>) -> Fact<T> {
+        match self {
+            Self::Open(file) => os::read_at::<N, T>(file, 0, parse),
+            Self::Fixed(text) => parse(text.as_bytes()),
+            Self::Failed(fault) => Err(*fault),
+        }
+    }
+
+    #[inline]
+    pub fn number(&self) -> Fact<u64> {
+        self.read::<64, _>(parse::number)
+    }
+}

@@ -1,0 +1,152 @@
+//! The host's RAM, and the module parameters that bound GTT.
+
+use super::{
+    amdgpu::word,
+    files::{Files, Gauge},
+    parse::{self, MeminfoField},
+};
+use crate::facts::{
+    Fact, Fault,
+    amdgpu::{Host, HostSample, NodeMemory, Watermarks},
+};
+
+pub(crate) const MEMINFO: &str = "/proc/meminfo";
+pub(crate) const MOUNTINFO: &str = "/proc/self/mountinfo";
+pub(crate) const ZONEINFO: &str = "/proc/zoneinfo";
+pub(crate) const NUMA: &str = "/sys/devices/system/node";
+
+pub(crate) fn read_host(files: &Files, kfd_ram: Option<u64>, page_size: u64) -> Host {
+    let total = |path: &str| parse::meminfo(&files.text(path)?, "MemTotal:");
+    let numbers = files.numbered(NUMA, "node").unwrap_or_default();
+    // One unreadable node would make the sum wrong, so it is all or none.
+    let numa_nodes: Fact<_> = numbers.into_iter().map(|node| Ok((node, total(&node_path(node))?))).collect();
+    let pages_limit = |module: &str| files.number(&format!("/sys/module/{module}/parameters/pages_limit"));
+    let packaged_limit = pages_limit("amdttm");
+    let packaged = packaged_limit != Err(Fault::Missing);
+    let pages = if packaged { packaged_limit } else { pages_limit("ttm") };
+    Host {
+        meminfo_total: total(MEMINFO),
+        numa_nodes: numa_nodes.unwrap_or_default(),
+        kfd_ram,
+        ttm_limit: pages.ok().filter(|&pages| pages > 0).map(|pages| pages.saturating_mul(page_size)),
+        page_size,
+        packaged,
+        no_system_limit: word(files, "/sys/module/amdgpu/parameters/no_system_mem_limit").as_deref()
+            == Some("Y"),
+    }
+}
+
+fn node_path(node: u32) -> String {
+    format!("{NUMA}/node{node}/meminfo")
+}
+
+/// Whether a `mountinfo` line puts a FUSE file, such as LXC's, over `/proc/meminfo`.
+pub(crate) fn covers_meminfo(line: &str) -> bool {
+    line.split(' ').nth(4) == Some(MEMINFO) && line.contains(" - fuse")
+}
+
+pub(crate) fn meminfo_is_fuse(files: &Files) -> bool {
+    files.text(MOUNTINFO).is_ok_and(|text| text.lines().any(covers_meminfo))
+}
+
+pub(crate) fn read_swap_free(files: &Files) -> Fact<u64> {
+    parse::meminfo(&files.text(MEMINFO)?, "SwapFree:")
+}
+
+/// Sums the zones as the kernel does for `MemAvailable` (`calculate_totalreserve_pages`).
+pub(crate) fn read_watermarks(files: &Files, page_size: u64) -> Option<Watermarks> {
+    let text = files.text(ZONEINFO).ok()?;
+    let mut sum = Watermarks::default();
+    for zone in text.split(", zone").skip(1) {
+        let line = |key: &str| zone.lines().find_map(|line| line.trim_start().strip_prefix(key));
+        let bytes = |pages: &str| Some(pages.trim().parse::<u64>().ok()?.saturating_mul(page_size));
+        let managed = bytes(line("managed ")?)?;
+        let protection = line("protection: (")?.split([',', ')']).filter_map(bytes).max()?;
+        sum.managed = sum.managed.saturating_add(managed);
+        sum.low = sum.low.saturating_add(bytes(line("low ")?)?);
+        sum.reserve =
+            sum.reserve.saturating_add(protection.saturating_add(bytes(line("high ")?)?).min(managed));
+    }
+    Some(sum)
+}
+
+#[derive(Debug)]
+pub(crate) enum HostGauge {
+    Meminfo { file: Gauge, available: MeminfoField, gpu_reclaim: Option<MeminfoField> },
+    Nodes(Vec<NodeGauge>),
+    Unavailable(Fault),
+}
+
+impl HostGauge {
+    pub fn meminfo(files: &Files) -> Self {
+        let text = files.text(MEMINFO).unwrap_or_default();
+        Self::Meminfo {
+            file: files.gauge(MEMINFO),
+            available: MeminfoField::locate(text.as_bytes(), "MemAvailable:"),
+            gpu_reclaim: MeminfoField::locate(text.as_bytes(), "GPUReclaim:").if_present(),
+        }
+    }
+
+    pub fn nodes(files: &Files, host: &Host) -> Self {
+        if host.numa_nodes.is_empty() {
+            return Self::Unavailable(Fault::Missing);
+        }
+        Self::Nodes(host.numa_nodes.iter().map(|&(node, _)| NodeGauge::open(files, node)).collect())
+    }
+
+    #[inline]
+    pub fn read(&self) -> Fact<HostSample> {
+        match self {
+            Self::Meminfo { file, available, gpu_reclaim } => file.read::<4096, _>(|text| {
+                let pooled = gpu_reclaim.and_then(|field| field.read(text).ok()).unwrap_or(0);
+                Ok(HostSample::Available(available.read(text)?.saturating_add(pooled)))
+            }),
+            Self::Nodes(nodes) => nodes
+                .iter()
+                .try_fold(NodeMemory::default(), |sum, node| node.add_to(sum))
+                .map(HostSample::Nodes),
+            Self::Unavailable(fault) => Err(*fault),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct NodeGauge {
+    file: Gauge,
+    free: MeminfoField,
+    /// `GPUReclaim`, the two page-cache lists, then reclaimable kernel memory.
+    optional: [Option<MeminfoField>; 4],
+}
+
+impl NodeGauge {
+    pub fn open(files: &Files, node: u32) -> Self {
+        let text = files.text(&node_path(node)).unwrap_or_default();
+        let find = |key| MeminfoField::locate(text.as_bytes(), key).if_present();
+        Self {
+            file: files.gauge(&node_path(node)),
+            free: MeminfoField::locate(text.as_bytes(), "MemFree:"),
+            optional: [
+                find("GPUReclaim:"),
+                find("Active(file):"),
+                find("Inactive(file):"),
+                find("KReclaimable:").or_else(|| find("SReclaimable:")),
+            ],
+        }
+    }
+
+    pub fn read(&self) -> Fact<NodeMemory> {
+        self.add_to(NodeMemory::default())
+    }
+
+    fn add_to(&self, sum: NodeMemory) -> Fact<NodeMemory> {
+        self.file.read::<4096, _>(|text| {
+            let [pooled, active, inactive, reclaimable] =
+                self.optional.map(|field| field.and_then(|field| field.read(text).ok()).unwrap_or(0));
+            Ok(NodeMemory {
+                free: sum.free.saturating_add(self.free.read(text)?).saturating_add(pooled),
+                page_cache: sum.page_cache.saturating_add(active).saturating_add(inactive),
+                reclaimable: sum.reclaimable.saturating_add(reclaimable),
+            })
+        })
+    }
+}
