@@ -31,6 +31,7 @@ pub(crate) const OS_RELEASE: &str = "/proc/sys/kernel/osrelease";
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Answers {
     pub platform: Platform,
+    #[cfg_attr(not(feature = "serde"), allow(dead_code, reason = "only a replay needs it"))]
     pub page_size: u64,
     pub environment: Environment,
     pub runtime: RuntimeAnswers,

@@ -92,6 +92,10 @@ pub use {
     wait::{WaitOutcome, Waited},
 };
 
+/// Not part of the API: the preload library finds HIP's own functions with it.
+#[doc(hidden)]
+pub use sources::loader::hip_symbol as __hip_symbol;
+
 const _: () = {
     const fn shareable<T: Send + Sync>() {}
     shareable::<Device>();

@@ -13,12 +13,20 @@ const CACHED_ORDINALS: usize = 256;
 
 /// Nobody ever waits for these locks: whoever fails to get one opens the device afresh. So a fork at any
 /// moment leaves the child able to query.
-struct Cache([RwLock<Option<Slot>>; CACHED_ORDINALS]);
+struct Cache([RwLock<Option<(Device, Epoch)>>; CACHED_ORDINALS]);
 
-struct Slot {
-    device: Device,
-    /// A runtime that starts later may have read other masks, so the device is then opened again.
+/// A runtime that starts later, and a forked child, may have other masks. The device is then opened again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Epoch {
+    forks: usize,
     runtime_seen: bool,
+}
+
+impl Epoch {
+    #[inline]
+    fn now() -> Self {
+        Self { forks: fork::depth(), runtime_seen: hsa::was_seen() && !fork::in_child() }
+    }
 }
 
 static BY_MASKS: Cache = Cache([const { RwLock::new(None) }; CACHED_ORDINALS]);
@@ -28,15 +36,14 @@ impl Cache {
     #[inline]
     fn poll(&self, ordinal: usize, open: fn(usize) -> Result<Device>) -> Result<DeviceMemory> {
         if let Some(Ok(slot)) = self.0.get(ordinal).map(RwLock::try_read)
-            && let Some(Slot { device, runtime_seen }) = &*slot
+            && let Some((device, epoch)) = &*slot
         {
             let memory = device.memory();
-            if memory.is_err() {
+            if *epoch == Epoch::now() {
                 drop(slot);
-                self.store(ordinal, None);
-                return memory;
-            }
-            if *runtime_seen == hsa::was_seen() {
+                if memory.is_err() {
+                    self.store(ordinal, None);
+                }
                 return memory;
             }
         }
@@ -47,21 +54,18 @@ impl Cache {
     fn open_and_poll(&self, ordinal: usize, open: fn(usize) -> Result<Device>) -> Result<DeviceMemory> {
         let opened = open(ordinal).and_then(|device| Ok((device.memory()?, device)));
         let slot = |(_, device): &(_, Device)| {
-            let runtime_seen =
-                device.inventory().answers.runtime.hsa.is_some() || (fork::in_child() && hsa::was_seen());
-            Slot { device: device.clone(), runtime_seen }
+            let runtime_seen = device.inventory().answers.runtime.hsa.is_some();
+            (device.clone(), Epoch { forks: fork::depth(), runtime_seen })
         };
         self.store(ordinal, opened.as_ref().ok().map(slot));
         opened.map(|(memory, _)| memory)
     }
 
     #[cold]
-    fn store(&self, ordinal: usize, slot: Option<Slot>) {
+    fn store(&self, ordinal: usize, slot: Option<(Device, Epoch)>) {
         // Readers stay for microseconds, so a few tries nearly always find a gap.
-        let guard = self.0.get(ordinal).and_then(|lock| {
-            (0..64).find_map(|_| lock.try_write().inspect_err(|_| std::thread::yield_now()).ok())
-        });
-        if let Some(mut guard) = guard {
+        let try_write = |lock| RwLock::try_write(lock).inspect_err(|_| std::thread::yield_now()).ok();
+        if let Some(mut guard) = self.0.get(ordinal).and_then(|lock| (0..64).find_map(|_| try_write(lock))) {
             *guard = slot;
         }
     }
@@ -86,12 +90,15 @@ impl DeviceMemory {
     /// Reads the calling thread's current HIP device, as `hipMemGetInfo` does.
     ///
     /// Once HIP has started, this calls it on this thread, which like `hipMemGetInfo` may reset the thread's
-    /// last error. Before that, the current device is 0, and nothing is started.
+    /// last error. Before that, the current device is 0, and nothing is started. A forked child does not ask
+    /// HIP, so there it fails if there are several devices.
     pub fn query_current() -> Result<Self> {
+        let unknown = |cause| Error::new(ErrorKind::Runtime, cause);
         match started_hip() {
-            Some(hip) => Self::query_hip_device(
-                hip.current_device().map_err(|cause| Error::new(ErrorKind::Runtime, cause))?,
-            ),
+            Some(hip) => Self::query_hip_device(hip.current_device().map_err(unknown)?),
+            None if fork::in_child() && Self::query_device(1).is_ok() => Err(unknown(
+                "a forked child cannot ask HIP for its current device; name the device".to_owned(),
+            )),
             None => Self::query(),
         }
     }

@@ -1,4 +1,5 @@
 //! What the D3DKMT calls answered. All but `Sample` is part of the snapshot format.
+#![cfg_attr(not(feature = "serde"), allow(dead_code, reason = "some answers are only recorded"))]
 
 use super::Fact;
 

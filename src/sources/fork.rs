@@ -1,14 +1,20 @@
 //! Learns of a `fork`. A child may not use its parent's runtime, and the dynamic loader may deadlock in it.
 #![allow(unsafe_code)]
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-static IN_CHILD: AtomicBool = AtomicBool::new(false);
+static DEPTH: AtomicUsize = AtomicUsize::new(0);
 static FORKS_UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
+
+/// How many forks lie between the program's start and this process.
+#[inline]
+pub(crate) fn depth() -> usize {
+    DEPTH.load(Ordering::Relaxed)
+}
 
 #[inline]
 pub(crate) fn in_child() -> bool {
-    IN_CHILD.load(Ordering::Relaxed)
+    depth() > 0
 }
 
 /// While this holds, polls stay out of the dynamic loader.
@@ -33,7 +39,7 @@ static REGISTER: extern "C" fn() = {
         FORKS_UNDER_WAY.fetch_sub(1, Ordering::SeqCst);
     }
     extern "C" fn in_new_child() {
-        IN_CHILD.store(true, Ordering::Relaxed);
+        DEPTH.fetch_add(1, Ordering::Relaxed);
     }
     extern "C" fn register() {
         // SAFETY: the handlers live as long as this object, and glibc drops them when it is unloaded.

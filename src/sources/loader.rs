@@ -128,6 +128,13 @@ pub(crate) fn load(path: &std::path::Path) -> Result<libloading::Library, String
     unsafe { libloading::Library::new(path) }.map_err(|error| error.to_string())
 }
 
+/// The address of a symbol in the loaded copy of HIP, which then stays loaded.
+pub fn hip_symbol(name: &std::ffi::CStr) -> Option<std::ptr::NonNull<std::ffi::c_void>> {
+    let library = std::mem::ManuallyDrop::new(loaded_hip()?);
+    // SAFETY: the symbol is only taken as an address.
+    std::ptr::NonNull::new(*unsafe { library.get(name.to_bytes_with_nul()) }.ok()?)
+}
+
 /// A function that a library may lack.
 pub(crate) fn function<F: Copy>(slot: &Result<F, libloading::Error>, name: &str) -> Result<F, String> {
     slot.as_ref().copied().map_err(|_| format!("the library has no symbol {name}"))

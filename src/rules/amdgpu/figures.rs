@@ -171,6 +171,10 @@ impl Profile {
     pub fn pinned(&self, sample: &Sample) -> Option<u64> {
         let held = sample.ledger.ok()?.own;
         let missing = self.admitted.saturating_sub(held).saturating_sub(self.runtime_grant(sample)?);
+        // Kernels that hold GTT to the VRAM test take the page tables off too. Less is just host buffers.
+        if self.pool == Pool::Gtt && missing < self.reserve {
+            return Some(0);
+        }
         let in_vram = if self.pool.draws_on_host() { 0 } else { held };
         Some(missing.min(self.vram_used(sample).ok()?.saturating_sub(in_vram)))
     }

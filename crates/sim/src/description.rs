@@ -1,0 +1,131 @@
+//! A machine's description. Sizes are bytes, and a missing key has an ordinary value.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Description {
+    /// `linux`, or `wsl` for a machine with `/dev/dxg` and no amdgpu.
+    pub platform: Option<String>,
+    pub kernel: Option<String>,
+    /// What `/proc/meminfo` shows.
+    pub mem_total: u64,
+    pub mem_available: Option<u64>,
+    /// The host's true memory, where a container shows its own.
+    pub host: Option<HostMemory>,
+    /// Each NUMA node's available RAM. By default there is one node, or one for each MI300A.
+    pub numa_available: Vec<u64>,
+    /// The host swaps once its available RAM falls below this.
+    pub swaps_below: u64,
+    pub ttm_pages_limit: Option<u64>,
+    pub dkms: bool,
+    /// By default the banks tell, and failing them the kernel redirects if GTT is larger.
+    pub redirect: Option<Redirect>,
+    pub no_system_mem_limit: bool,
+    pub cgroup_memory_max: Option<u64>,
+    /// The `errno` of opening `/dev/kfd`.
+    pub kfd_errno: Option<i32>,
+    /// Idle compute processes, which only lengthen KFD's list.
+    pub idle_processes: u32,
+    /// Writes counters with no padding, as sysfs does. A reader may then catch one half written.
+    pub bare_counters: bool,
+    pub env: BTreeMap<String, String>,
+    pub gpus: Vec<Gpu>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct HostMemory {
+    pub mem_total: u64,
+    pub mem_available: u64,
+}
+
+/// When the kernel sends an APU's device allocations to GTT.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Redirect {
+    Never,
+    /// As Linux 6.12, which also holds them to the VRAM test.
+    Always,
+    IfLarger,
+}
+
+/// A GPU. Entries whose addresses differ only in the function are partitions of one card.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gpu {
+    pub gfx: String,
+    pub pci: Option<String>,
+    pub device_id: String,
+    pub revision: Option<String>,
+    pub unique_id: u64,
+    pub apu: bool,
+    pub vram_total: u64,
+    pub vram_used: u64,
+    /// By default up to 100 MiB of the VRAM that is in use.
+    pub pinned: Option<u64>,
+    /// `amdgpu.gttsize`; by default GTT follows TTM's limit.
+    pub gtt_total: Option<u64>,
+    pub gtt_used: u64,
+    pub kfd_bank: Option<u64>,
+    /// The part of the use that another compute process holds.
+    pub kfd_used: u64,
+    pub carveout_options: Vec<u64>,
+    /// Partitions draw on their memory undivided.
+    pub undivided: bool,
+    pub dmem_max: Option<u64>,
+    /// A container's device cgroup forbids it.
+    pub denied: bool,
+    /// The `errno` of opening its render node.
+    pub render_errno: Option<i32>,
+    /// amdgpu drives it, but KFD does not list it.
+    pub not_in_kfd: bool,
+    /// A dishonest driver: it refuses this much of what its files and its ioctl promise.
+    pub withheld: u64,
+    /// A broken driver: this is added to the ioctl's answer, wrapping.
+    pub available_error: i64,
+    /// A report's figures. A low total caps HIP's, and a free above the pool breaks the ioctl.
+    pub hip: Reported,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Reported {
+    pub total: Option<u64>,
+    pub free: Option<u64>,
+}
+
+impl Description {
+    pub fn is_wsl(&self) -> bool {
+        self.platform.as_deref() == Some("wsl")
+    }
+
+    pub fn shown_memory(&self) -> HostMemory {
+        HostMemory {
+            mem_total: self.mem_total,
+            mem_available: self.mem_available.unwrap_or(self.mem_total / 8 * 7),
+        }
+    }
+
+    pub fn true_memory(&self) -> HostMemory {
+        self.host.unwrap_or_else(|| self.shown_memory())
+    }
+}
+
+impl Gpu {
+    /// `gfx90c` is 90012.
+    pub fn target(&self) -> u32 {
+        let digits = self.gfx.trim_start_matches("gfx");
+        let (major, rest) = digits.split_at(digits.len().saturating_sub(2));
+        let rest = u32::from_str_radix(rest, 16).unwrap_or(0);
+        major.parse().unwrap_or(0) * 10000 + (rest >> 4) * 100 + (rest & 15)
+    }
+
+    pub fn is_instinct_300(&self) -> bool {
+        (90400..90600).contains(&self.target())
+    }
+}
+
+pub(crate) fn hex(text: &str) -> u32 {
+    u32::from_str_radix(text.trim_start_matches("0x"), 16).unwrap_or(0)
+}

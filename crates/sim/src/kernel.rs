@@ -1,0 +1,462 @@
+//! KFD's books and TTM's placement.
+
+use std::collections::BTreeMap;
+
+use crate::{Description, Gpu, Redirect, description::hex};
+
+const PAGE: u64 = 4096;
+const MIB: u64 = 1 << 20;
+const GIB: u64 = 1 << 30;
+
+/// Described holders get ids that no real process has.
+pub(crate) const FIRST_DESCRIBED_PID: u32 = 5_000_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Device,
+    HostGtt,
+    UserPointer,
+    /// Doorbells and registers, which take no memory.
+    Register,
+}
+
+pub(crate) struct Card {
+    pub spec: Gpu,
+    pub domain: u32,
+    pub location: u32,
+    pub vram: u64,
+    pub gtt: u64,
+    pub pinned: u64,
+    pub graphics_vram: u64,
+    pub graphics_gtt: u64,
+    pub redirected: bool,
+    pub unified: bool,
+    pub numa_node: usize,
+    pub nodes: Vec<usize>,
+}
+
+impl Card {
+    pub fn address(&self) -> String {
+        format!("{:04x}:{:02x}:{:02x}.0", self.domain, self.location >> 8, self.location >> 3 & 31)
+    }
+}
+
+pub(crate) struct Node {
+    pub spec: Gpu,
+    pub card: usize,
+    pub function: u32,
+    pub gpu_id: u32,
+    pub bank: u64,
+    /// Device allocations, and the same with each rounded up to 2 MiB.
+    held: u64,
+    held_aligned: u64,
+    host_gtt: u64,
+    /// The part of `held` that is charged to the test's cgroup.
+    pub in_cgroup: u64,
+    available_error: i64,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Buffer {
+    pub pid: u32,
+    pub node: usize,
+    pub kind: Kind,
+    pub size: u64,
+}
+
+pub struct Kernel {
+    pub(crate) description: Description,
+    pub(crate) cards: Vec<Card>,
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) buffers: BTreeMap<u64, Buffer>,
+    pub(crate) ram: u64,
+    pub(crate) pages_limit: u64,
+    pub(crate) numa_nodes: usize,
+    /// Ordinary memory that the test has taken, which is charged to its cgroup.
+    pub(crate) host_taken: u64,
+    system_limit: u64,
+    page_tables: u64,
+    user_pointers: u64,
+    /// RAM that buffers held when the description was made, and which it already accounts for.
+    ram_at_start: u64,
+    next_handle: u64,
+}
+
+impl Kernel {
+    pub fn new(description: &Description) -> Self {
+        let ram = description.true_memory().mem_total;
+        let described_bank = description
+            .gpus
+            .iter()
+            .find_map(|gpu| gpu.kfd_bank.filter(|&bank| gpu.apu && bank != gpu.vram_total));
+        let pages_limit = description
+            .ttm_pages_limit
+            .map(|pages| pages * PAGE)
+            .or(described_bank)
+            .unwrap_or(ram / 2 / PAGE * PAGE);
+        let gpus = if description.is_wsl() { &[] } else { description.gpus.as_slice() };
+        let usable_ram = ram - ram / 64;
+        let mut kernel = Self {
+            description: description.clone(),
+            cards: Vec::new(),
+            nodes: Vec::new(),
+            buffers: BTreeMap::new(),
+            ram,
+            pages_limit,
+            numa_nodes: 1,
+            host_taken: 0,
+            system_limit: if usable_ram < 3 * GIB { usable_ram / 2 } else { usable_ram - 1536 * MIB },
+            page_tables: 0,
+            user_pointers: 0,
+            ram_at_start: 0,
+            next_handle: 1,
+        };
+        gpus.iter().enumerate().for_each(|(index, gpu)| kernel.probe(index as u32, gpu));
+        kernel.numa_nodes = description
+            .numa_available
+            .len()
+            .max(kernel.cards.iter().filter(|card| card.unified).count())
+            .max(1);
+        kernel.page_tables =
+            ((ram + kernel.cards.iter().map(|card| card.vram).sum::<u64>()) >> 14).max(8 * MIB);
+
+        for index in 0..kernel.nodes.len() {
+            let card = &kernel.cards[kernel.nodes[index].card];
+            let whole = match (card.unified, card.redirected) {
+                (true, _) => pages_limit / kernel.numa_nodes as u64,
+                (_, true) => pages_limit,
+                _ => card.vram,
+            };
+            let share = if card.spec.undivided { whole } else { whole / card.nodes.len() as u64 };
+            let node = &mut kernel.nodes[index];
+            node.bank = node.spec.kfd_bank.unwrap_or(share / PAGE * PAGE);
+            let size = node.spec.kfd_used;
+            if size > 0 {
+                kernel.admit(Buffer {
+                    pid: FIRST_DESCRIBED_PID + index as u32,
+                    node: index,
+                    kind: Kind::Device,
+                    size,
+                });
+            }
+        }
+        kernel.ram_at_start = kernel.ram_in_buffers();
+        for index in 0..kernel.nodes.len() {
+            let (honest, node) = (kernel.available(index), &mut kernel.nodes[index]);
+            let inflated =
+                node.spec.hip.free.filter(|&free| free > node.bank).map(|free| (free - honest) as i64);
+            node.available_error = inflated.unwrap_or(node.spec.available_error);
+        }
+        kernel
+    }
+
+    fn probe(&mut self, index: u32, gpu: &Gpu) {
+        let address = gpu.pci.clone().unwrap_or_else(|| format!("0000:{:02x}:00.0", 3 + index));
+        let fields: Vec<_> = address.split([':', '.']).map(hex).collect();
+        let (domain, location) = (fields[0], fields[1] << 8 | fields[2] << 3);
+        let card = self
+            .cards
+            .iter()
+            .position(|card| (card.domain, card.location) == (domain, location))
+            .unwrap_or_else(|| {
+                self.cards.push(self.new_card(gpu, domain, location));
+                self.cards.len() - 1
+            });
+        if gpu.not_in_kfd {
+            return;
+        }
+        let owner = &mut self.cards[card];
+        if owner.nodes.is_empty() || !owner.redirected {
+            let counter = if owner.redirected { &mut owner.graphics_gtt } else { &mut owner.graphics_vram };
+            *counter = counter.saturating_sub(gpu.kfd_used);
+        }
+        owner.nodes.push(self.nodes.len());
+        self.nodes.push(Node {
+            spec: gpu.clone(),
+            card,
+            function: fields[3],
+            gpu_id: 20011 + 37 * index,
+            bank: 0,
+            held: 0,
+            held_aligned: 0,
+            host_gtt: 0,
+            in_cgroup: 0,
+            available_error: 0,
+        });
+    }
+
+    fn new_card(&self, gpu: &Gpu, domain: u32, location: u32) -> Card {
+        let unified = gpu.apu && gpu.is_instinct_300();
+        let gtt = gpu.gtt_total.unwrap_or(self.pages_limit);
+        let redirected = unified
+            || gpu.apu
+                && match (self.description.redirect, gpu.kfd_bank) {
+                    (Some(Redirect::Never), _) => false,
+                    (Some(Redirect::Always), _) => true,
+                    (None, Some(bank)) => bank != gpu.vram_total,
+                    _ => gpu.vram_total < gtt,
+                };
+        let (vram, vram_used) = if unified { (0, 0) } else { (gpu.vram_total, gpu.vram_used) };
+        let not_compute = vram_used.saturating_sub(if redirected { 0 } else { gpu.kfd_used });
+        let pinned = gpu.pinned.unwrap_or(100 * MIB).min(not_compute);
+        Card {
+            spec: gpu.clone(),
+            domain,
+            location,
+            vram,
+            gtt,
+            pinned,
+            graphics_vram: vram_used - pinned,
+            graphics_gtt: gpu.gtt_used,
+            redirected,
+            unified,
+            numa_node: self.cards.iter().filter(|card| card.unified).count(),
+            nodes: Vec::new(),
+        }
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub(crate) fn node_by_id(&self, gpu_id: u32) -> Option<usize> {
+        self.nodes.iter().position(|node| node.gpu_id == gpu_id)
+    }
+
+    /// The pinned VRAM that a node's files do not show.
+    pub fn pinned(&self, node: usize) -> u64 {
+        self.cards[self.nodes[node].card].pinned
+    }
+
+    fn sum_nodes(&self, card: &Card, amount: fn(&Node) -> u64) -> u64 {
+        card.nodes.iter().map(|&node| amount(&self.nodes[node])).sum()
+    }
+
+    fn compute_in_gtt(&self, card: &Card) -> u64 {
+        self.sum_nodes(card, |node| node.host_gtt)
+            + if card.redirected { self.sum_nodes(card, |node| node.held) } else { 0 }
+    }
+
+    fn vram_demand(&self, card: &Card) -> u64 {
+        card.pinned
+            + card.graphics_vram
+            + if card.redirected { 0 } else { self.sum_nodes(card, |node| node.held) }
+    }
+
+    /// What does not fit in VRAM has been evicted to GTT.
+    fn gtt_demand(&self, card: &Card) -> u64 {
+        card.graphics_gtt + self.compute_in_gtt(card) + self.vram_demand(card).saturating_sub(card.vram)
+    }
+
+    pub(crate) fn vram_used(&self, card: &Card) -> u64 {
+        self.vram_demand(card).min(card.vram)
+    }
+
+    pub(crate) fn gtt_used(&self, card: &Card) -> u64 {
+        self.gtt_demand(card).min(card.gtt).min(self.pages_limit)
+    }
+
+    fn ttm_ledger(&self) -> u64 {
+        self.cards.iter().map(|card| self.compute_in_gtt(card)).sum()
+    }
+
+    fn ram_in_buffers(&self) -> u64 {
+        self.user_pointers + self.cards.iter().map(|card| self.gtt_demand(card)).sum::<u64>()
+    }
+
+    /// Negative once the host has run out.
+    fn ram_balance(&self) -> i128 {
+        let taken =
+            i128::from(self.ram_in_buffers()) + i128::from(self.host_taken) - i128::from(self.ram_at_start);
+        i128::from(self.description.true_memory().mem_available) - taken
+    }
+
+    pub(crate) fn host_available(&self) -> u64 {
+        self.ram_balance().max(0) as u64
+    }
+
+    pub(crate) fn swapped(&self) -> u64 {
+        self.description.swaps_below.saturating_sub(self.host_available())
+    }
+
+    /// Negative once an MI300A has spilled into its neighbours.
+    pub(crate) fn numa_balance(&self, numa_node: usize) -> i128 {
+        let nodes = self.numa_nodes as i128;
+        let local = |card: &Card| {
+            if card.unified { i128::from(self.sum_nodes(card, |node| node.in_cgroup)) } else { 0 }
+        };
+        let everywhere = i128::from(self.description.true_memory().mem_available);
+        let spread = everywhere - self.ram_balance() - self.cards.iter().map(local).sum::<i128>();
+        let at_start =
+            self.description.numa_available.get(numa_node).map_or(everywhere / nodes, |&bytes| bytes.into());
+        at_start
+            - spread / nodes
+            - self.cards.iter().filter(|card| card.numa_node == numa_node).map(local).sum::<i128>()
+    }
+
+    /// How much has been evicted, swapped out or spilled.
+    pub fn displaced(&self) -> u64 {
+        let of_card = |card: &Card| {
+            let from_gtt = if card.redirected { self.gtt_demand(card) - self.gtt_used(card) } else { 0 };
+            let spilled = if card.unified { (-self.numa_balance(card.numa_node)).max(0) as u64 } else { 0 };
+            self.vram_demand(card) - self.vram_used(card) + from_gtt + spilled
+        };
+        self.cards.iter().map(of_card).sum::<u64>() + self.swapped()
+    }
+
+    fn system_room(&self) -> u64 {
+        match self.description.no_system_mem_limit {
+            true => u64::MAX,
+            false => self.system_limit.saturating_sub(self.ttm_ledger() + self.user_pointers),
+        }
+    }
+
+    fn gtt_room(&self) -> u64 {
+        self.system_room().min(self.pages_limit.saturating_sub(self.ttm_ledger()))
+    }
+
+    /// The right-hand side of KFD's VRAM test, which newer kernels leave the reserves out of for APUs.
+    fn ceiling(&self, node: &Node) -> u64 {
+        let card = &self.cards[node.card];
+        if card.redirected && !card.unified && self.description.redirect != Some(Redirect::Always) {
+            return node.bank;
+        }
+        let ras = if !card.spec.apu && (card.spec.is_instinct_300() || card.spec.gfx == "gfx90a") {
+            16 * MIB
+        } else {
+            0
+        };
+        node.bank.saturating_sub(self.page_tables + ras + card.pinned)
+    }
+
+    /// `AMDKFD_IOC_AVAILABLE_MEMORY`.
+    pub fn available(&self, node: usize) -> u64 {
+        let node = &self.nodes[node];
+        let honest = match self.cards[node.card].redirected {
+            true => self.ceiling(node).saturating_sub(node.held).min(self.gtt_room()) / PAGE * PAGE,
+            false => self.ceiling(node).saturating_sub(node.held_aligned) / (2 * MIB) * (2 * MIB),
+        };
+        honest.wrapping_add_signed(node.available_error)
+    }
+
+    /// A handle, or `None` for `ENOMEM`.
+    pub fn allocate(&mut self, pid: u32, node: usize, kind: Kind, size: u64) -> Option<u64> {
+        let size = size.next_multiple_of(PAGE);
+        let target = &self.nodes[node];
+        let card = &self.cards[target.card];
+        let in_gtt = size <= self.gtt_room() && self.compute_in_gtt(card) + size <= card.gtt;
+        let admitted = match kind {
+            Kind::Register => true,
+            Kind::UserPointer => size <= self.system_room(),
+            Kind::HostGtt => in_gtt,
+            Kind::Device => {
+                let in_vram = || {
+                    card.spec
+                        .dmem_max
+                        .is_none_or(|max| self.sum_nodes(card, |node| node.in_cgroup) + size <= max)
+                };
+                target.held + size + target.spec.withheld <= self.ceiling(target)
+                    && if card.redirected { in_gtt } else { in_vram() }
+            }
+        };
+        let needs_ram = kind != Kind::Register && (kind != Kind::Device || card.redirected);
+        // Nothing in KFD checks for free RAM: this is the OOM killer, told politely.
+        (admitted && !(needs_ram && size > self.host_available()))
+            .then(|| self.admit(Buffer { pid, node, kind, size }))
+    }
+
+    fn admit(&mut self, buffer: Buffer) -> u64 {
+        self.book(buffer, |ledger, bytes| *ledger += bytes);
+        self.buffers.insert(self.next_handle, buffer);
+        self.next_handle += 1;
+        self.next_handle - 1
+    }
+
+    fn book(&mut self, buffer: Buffer, apply: fn(&mut u64, u64)) {
+        let node = &mut self.nodes[buffer.node];
+        match buffer.kind {
+            Kind::Device => {
+                apply(&mut node.held, buffer.size);
+                apply(&mut node.held_aligned, buffer.size.next_multiple_of(2 * MIB));
+                apply(&mut node.in_cgroup, if buffer.pid < FIRST_DESCRIBED_PID { buffer.size } else { 0 });
+            }
+            Kind::HostGtt => apply(&mut node.host_gtt, buffer.size),
+            Kind::UserPointer => apply(&mut self.user_pointers, buffer.size),
+            Kind::Register => {}
+        }
+    }
+
+    pub fn free(&mut self, handle: u64) {
+        if let Some(buffer) = self.buffers.remove(&handle) {
+            self.book(buffer, |ledger, bytes| *ledger -= bytes);
+        }
+    }
+
+    pub fn exit(&mut self, pid: u32) {
+        let handles: Vec<_> =
+            self.buffers.iter().filter(|(_, buffer)| buffer.pid == pid).map(|(&handle, _)| handle).collect();
+        handles.into_iter().for_each(|handle| self.free(handle));
+    }
+
+    /// Sets how much ordinary memory the test holds. It fails where the OOM killer would strike.
+    pub fn set_host_use(&mut self, bytes: u64) -> bool {
+        let fits = bytes <= self.host_available() + self.host_taken
+            && self.description.cgroup_memory_max.is_none_or(|max| bytes <= max);
+        if fits {
+            self.host_taken = bytes;
+        }
+        fits
+    }
+
+    /// Sets how much of a card's VRAM graphics programs hold.
+    pub fn set_graphics_use(&mut self, card: usize, bytes: u64) {
+        self.cards[card].graphics_vram = bytes;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kernel(ram: u64, redirect: Redirect, gpu: Gpu) -> Kernel {
+        let gpu = Gpu { gfx: "gfx1100".into(), vram_used: gpu.vram_used.max(100 * MIB), ..gpu };
+        Kernel::new(&Description {
+            mem_total: ram * MIB,
+            redirect: Some(redirect),
+            gpus: vec![gpu],
+            ..Default::default()
+        })
+    }
+
+    /// Figures worked out from `amdgpu_amdkfd_get_available_memory`, in MiB.
+    #[test]
+    fn the_ioctl_follows_the_drivers_formula() {
+        let card = Gpu { vram_total: 24576 * MIB, ..Default::default() };
+        let busy = Gpu { vram_used: 5596 * MIB, kfd_used: 4096 * MIB, ..card.clone() };
+        let apu = |vram: u64| Gpu { apu: true, vram_total: vram * MIB, ..Default::default() };
+        for (kernel, expected) in [
+            (kernel(64000, Redirect::Never, card), 24468),
+            (kernel(64000, Redirect::Never, busy), 20372),
+            (kernel(128000, Redirect::Always, apu(512)), 63892),
+            (kernel(128000, Redirect::IfLarger, apu(512)), 64000),
+            (kernel(31744, Redirect::Always, apu(98304)), 15764),
+            (kernel(31744, Redirect::IfLarger, apu(98304)), 98196),
+        ] {
+            assert_eq!(kernel.available(0) / MIB, expected);
+        }
+    }
+
+    #[test]
+    fn graphics_is_evicted_and_comes_back() {
+        let mut kernel = kernel(
+            64000,
+            Redirect::Never,
+            Gpu { vram_total: 8 * GIB, vram_used: 3 * GIB, ..Default::default() },
+        );
+        let handle = kernel.allocate(1, 0, Kind::Device, 6 * GIB).unwrap();
+        assert_eq!(kernel.displaced(), GIB);
+        assert_eq!(kernel.allocate(1, 0, Kind::Device, 2 * GIB), None);
+        kernel.free(handle);
+        assert_eq!(kernel.displaced(), 0);
+    }
+}

@@ -1,0 +1,21 @@
+//! A simulated amdgpu and KFD driver, on which AMD's unmodified HIP and ROCr run with no GPU.
+//!
+//! A [`Description`] becomes a [`Kernel`], which keeps KFD's books and renders sysfs. The `amdsim` command
+//! mounts those files in a private namespace and serves allocations over a socket. Memory is only counted.
+#![cfg(target_os = "linux")]
+
+mod control;
+mod description;
+mod kernel;
+mod namespace;
+mod server;
+mod sysfs;
+mod tree;
+
+pub use {
+    control::Control,
+    description::{Description, Gpu, HostMemory, Redirect, Reported},
+    kernel::{Kernel, Kind},
+    server::run,
+    tree::Tree,
+};

@@ -1,0 +1,264 @@
+//! Renders the kernel's state as files, by their paths from the root.
+
+use std::{collections::BTreeMap, fmt::Write};
+
+use crate::{
+    Kernel, Kind,
+    description::hex,
+    kernel::{Card, FIRST_DESCRIBED_PID, Node},
+};
+
+pub(crate) const KFD: &str = "sys/devices/virtual/kfd/kfd";
+
+/// The preloaded library turns a read of this, followed by a number, into that `errno`.
+pub(crate) const ERRNO_MARK: &str = "!errno ";
+
+const SWAP: u64 = 8 << 30;
+
+pub(crate) type Files = BTreeMap<String, String>;
+
+pub(crate) fn card_dir(card: &Card) -> String {
+    format!("sys/devices/pci{:04x}:00/{}", card.domain, card.address())
+}
+
+pub(crate) fn render_minor(node: usize) -> usize {
+    128 + node
+}
+
+fn lines(pairs: &[(&str, u64)]) -> String {
+    pairs.iter().map(|(key, value)| format!("{key} {value}\n")).collect()
+}
+
+impl Kernel {
+    /// Files that change only with the topology.
+    pub(crate) fn fixed_files(&self) -> Files {
+        let machine = &self.description;
+        let mut files = Files::new();
+        let mut put = |path: String, text: String| files.insert(path, text);
+        put(
+            "proc/sys/kernel/osrelease".into(),
+            format!("{}\n", machine.kernel.as_deref().unwrap_or("6.18.0")),
+        );
+        put(
+            "proc/zoneinfo".into(),
+            format!(
+                "Node 0, zone   Normal\n  low      0\n  high     0\n  managed  {}\n  protection: (0, 0)\n",
+                self.ram / 4096
+            ),
+        );
+        if let Some(max) = machine.cgroup_memory_max {
+            put("sys/fs/cgroup/memory.max".into(), format!("{max}\n"));
+        }
+        if machine.is_wsl() {
+            return files;
+        }
+        put(
+            format!("sys/module/{}/parameters/pages_limit", if machine.dkms { "amdttm" } else { "ttm" }),
+            format!("{}\n", self.pages_limit / 4096),
+        );
+        put(
+            "sys/module/amdgpu/parameters/no_system_mem_limit".into(),
+            if machine.no_system_mem_limit { "Y\n" } else { "N\n" }.into(),
+        );
+        put("sys/module/amdgpu/initstate".into(), "live\n".into());
+        put(
+            format!("{KFD}/topology/system_properties"),
+            lines(&[("platform_oem", 0), ("platform_id", 0), ("platform_rev", 0)]),
+        );
+        for numa_node in 0..self.numa_nodes {
+            let dir = format!("{KFD}/topology/nodes/{numa_node}");
+            put(format!("{dir}/gpu_id"), "0\n".into());
+            put(format!("{dir}/name"), "\n".into());
+            put(
+                format!("{dir}/properties"),
+                lines(&[
+                    ("cpu_cores_count", 1),
+                    ("simd_count", 0),
+                    ("mem_banks_count", 1),
+                    ("location_id", 0),
+                    ("domain", 0),
+                ]),
+            );
+            put(
+                format!("{dir}/mem_banks/0/properties"),
+                lines(&[("heap_type", 0), ("size_in_bytes", self.ram / self.numa_nodes as u64)]),
+            );
+        }
+        let limits = self
+            .cards
+            .iter()
+            .filter_map(|card| Some(format!("drm/{}/vram {}\n", card.address(), card.spec.dmem_max?)));
+        if let Some(limits) = limits.reduce(|all, line| all + &line) {
+            put("sys/fs/cgroup/dmem.max".into(), limits);
+        }
+        self.cards.iter().for_each(|card| self.card_files(card, &mut files));
+        self.nodes.iter().enumerate().for_each(|(index, node)| self.node_files(index, node, &mut files));
+        let described =
+            self.buffers.values().map(|buffer| buffer.pid).filter(|&pid| pid >= FIRST_DESCRIBED_PID);
+        let idle = (0..machine.idle_processes).map(|index| 2 * FIRST_DESCRIBED_PID + index);
+        described.chain(idle).for_each(|pid| self.process_files(pid, &mut files));
+        files
+    }
+
+    fn card_files(&self, card: &Card, files: &mut Files) {
+        let (dir, spec) = (card_dir(card), &card.spec);
+        let mut put = |name: &str, text: String| files.insert(format!("{dir}/{name}"), text + "\n");
+        put(
+            "uevent",
+            format!(
+                "DRIVER=amdgpu\nPCI_CLASS=30000\nPCI_ID=1002:{:04X}\nPCI_SLOT_NAME={}",
+                hex(&spec.device_id),
+                card.address()
+            ),
+        );
+        put("vendor", "0x1002".into());
+        put("device", spec.device_id.clone());
+        put("revision", spec.revision.clone().unwrap_or_else(|| "0x00".into()));
+        put("numa_node", if card.unified { card.numa_node.to_string() } else { "-1".into() });
+        put("mem_info_gtt_total", card.gtt.to_string());
+        put("mem_info_vram_total", card.vram.to_string());
+        if !spec.apu {
+            put("board_info", format!("type : {}", if spec.is_instinct_300() { "oam" } else { "cem" }));
+        }
+        if spec.unique_id != 0 {
+            put("unique_id", format!("{:016x}", spec.unique_id));
+        }
+        if spec.is_instinct_300() {
+            put(
+                "current_compute_partition",
+                ["SPX", "DPX", "TPX", "QPX"]
+                    .get(card.nodes.len().saturating_sub(1))
+                    .unwrap_or(&"CPX")
+                    .to_string(),
+            );
+            put("compute_partition_mem_alloc_mode", if spec.undivided { "ALL" } else { "CAPPING" }.into());
+        }
+        if !spec.carveout_options.is_empty() {
+            let option = |(index, size): (usize, &u64)| format!("{index}:  ({} MB)", size >> 20);
+            put(
+                "uma/carveout_options",
+                spec.carveout_options.iter().enumerate().map(option).collect::<Vec<_>>().join("\n"),
+            );
+        }
+    }
+
+    fn node_files(&self, index: usize, node: &Node, files: &mut Files) {
+        let card = &self.cards[node.card];
+        let properties = lines(&[
+            ("cpu_cores_count", 0),
+            ("simd_count", 64),
+            ("mem_banks_count", 1),
+            ("max_waves_per_simd", 16),
+            ("lds_size_in_kb", 64),
+            ("wave_front_size", if node.spec.target() < 100000 { 64 } else { 32 }),
+            ("array_count", 4),
+            ("simd_arrays_per_engine", 2),
+            ("cu_per_simd_array", 8),
+            ("simd_per_cu", 2),
+            ("gfx_target_version", node.spec.target().into()),
+            ("vendor_id", 0x1002),
+            ("device_id", hex(&node.spec.device_id).into()),
+            ("location_id", (card.location | node.function).into()),
+            ("domain", card.domain.into()),
+            ("drm_render_minor", render_minor(index) as u64),
+            ("local_mem_size", 0),
+            ("unique_id", card.spec.unique_id),
+            ("num_xcc", 1),
+        ]);
+        let bank = lines(&[("heap_type", 1), ("size_in_bytes", node.bank), ("flags", 0), ("width", 256)]);
+        for (name, text) in [
+            ("gpu_id", format!("{}\n", node.gpu_id)),
+            ("name", "ip discovery\n".into()),
+            ("properties", properties),
+            ("mem_banks/0/properties", bank),
+        ] {
+            let text = if node.spec.denied { format!("{ERRNO_MARK}{}\n", libc::EPERM) } else { text };
+            files.insert(format!("{KFD}/topology/nodes/{}/{name}", self.numa_nodes + index), text);
+        }
+    }
+
+    /// Padding keeps a counter's length fixed, so that rewriting it in place never leaves it malformed.
+    fn counter(&self, value: u64) -> String {
+        if self.description.bare_counters { format!("{value}\n") } else { format!("{value:013}\n") }
+    }
+
+    fn process_files(&self, pid: u32, files: &mut Files) {
+        for (index, node) in self.nodes.iter().enumerate() {
+            let held = self
+                .buffers
+                .values()
+                .filter(|buffer| (buffer.pid, buffer.node, buffer.kind) == (pid, index, Kind::Device));
+            files.insert(
+                format!("{KFD}/proc/{pid}/vram_{}", node.gpu_id),
+                self.counter(held.map(|buffer| buffer.size).sum()),
+            );
+        }
+    }
+
+    /// Files that change with every allocation.
+    pub(crate) fn counter_files(&self, processes: &[u32]) -> Files {
+        let mut files = Files::new();
+        processes.iter().for_each(|&pid| self.process_files(pid, &mut files));
+        let mut dmem = String::new();
+        for card in &self.cards {
+            files
+                .insert(format!("{}/mem_info_vram_used", card_dir(card)), self.counter(self.vram_used(card)));
+            files.insert(format!("{}/mem_info_gtt_used", card_dir(card)), self.counter(self.gtt_used(card)));
+            let charged = card.nodes.iter().map(|&node| self.nodes[node].in_cgroup).sum();
+            let _ = write!(dmem, "drm/{}/vram {}", card.address(), self.counter(charged));
+        }
+        files.insert("sys/fs/cgroup/dmem.current".into(), dmem);
+        files.insert("sys/fs/cgroup/memory.current".into(), self.counter(self.host_taken));
+
+        // A container's meminfo counts its own cgroup, which GTT is not charged to.
+        let shown = self.description.shown_memory();
+        let available = match self.description.host {
+            Some(_) => shown.mem_available.saturating_sub(self.host_taken),
+            None => self.host_available(),
+        };
+        files.insert(
+            "proc/meminfo".into(),
+            meminfo("", shown.mem_total, available, Some(SWAP.saturating_sub(self.swapped()))),
+        );
+        for node in 0..self.numa_nodes {
+            let text = meminfo(
+                &format!("Node {node} "),
+                self.ram / self.numa_nodes as u64,
+                self.numa_balance(node).max(0) as u64,
+                None,
+            );
+            files.insert(format!("sys/devices/system/node/node{node}/meminfo"), text);
+        }
+        files
+    }
+}
+
+/// As long as the real file, with a third of the available RAM in the page cache. A node's has no
+/// `MemAvailable` and no swap.
+fn meminfo(prefix: &str, total: u64, available: u64, swap_free: Option<u64>) -> String {
+    const OTHERS: &str = "Unevictable Mlocked Dirty Writeback AnonPages Mapped Shmem KReclaimable Slab SReclaimable SUnreclaim \
+        KernelStack PageTables SecPageTables NFS_Unstable Bounce WritebackTmp CommitLimit Committed_AS VmallocTotal VmallocUsed \
+        VmallocChunk Percpu AnonHugePages ShmemHugePages ShmemPmdMapped FileHugePages FilePmdMapped Hugepagesize Hugetlb \
+        DirectMap4k DirectMap2M DirectMap1G";
+    let cache = available / 3 / 2048 * 1024;
+    let mut rows = vec![("MemTotal", total), ("MemFree", available - 2 * cache)];
+    rows.extend(swap_free.map(|_| ("MemAvailable", available)));
+    rows.extend([
+        ("Buffers", 0),
+        ("Cached", 2 * cache),
+        ("SwapCached", 0),
+        ("Active", cache),
+        ("Inactive", cache),
+    ]);
+    rows.extend([
+        ("Active(anon)", 0),
+        ("Inactive(anon)", 0),
+        ("Active(file)", cache),
+        ("Inactive(file)", cache),
+    ]);
+    rows.extend(swap_free.into_iter().flat_map(|free| [("SwapTotal", SWAP), ("SwapFree", free)]));
+    rows.extend(OTHERS.split_whitespace().map(|key| (key, 0)));
+    rows.into_iter()
+        .map(|(key, bytes)| format!("{prefix}{:<16}{:>10} kB\n", format!("{key}:"), bytes / 1024))
+        .collect()
+}

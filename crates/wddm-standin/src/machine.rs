@@ -1,0 +1,93 @@
+//! The described adapters, and what this process has done to them.
+
+use std::sync::{LazyLock, Mutex, MutexGuard};
+
+use serde::Deserialize;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Machine {
+    pub platform: String,
+    pub gpus: Vec<Adapter>,
+    /// The call with this number, counting from 1, fails.
+    pub failing_call: u64,
+    /// Every call from this number on says that the device was removed.
+    pub removed_from_call: Option<u64>,
+    /// HIP's own work: `crash` or `hang` in its start.
+    pub hip_fault: String,
+    pub calls: u64,
+    pub open_handles: i64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Adapter {
+    pub name: String,
+    pub device_id: String,
+    pub vendor_id: Option<u32>,
+    pub software: bool,
+    /// HIP does not list it.
+    pub unsupported: bool,
+    pub wddm: Wddm,
+    pub hip: Reported,
+    /// What this process has allocated, and how much of that the GPU has used.
+    pub allocated: u64,
+    pub touched: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Wddm {
+    pub dedicated: u64,
+    pub shared: u64,
+    pub budget: Option<u64>,
+    pub own_usage: u64,
+    pub resident: u64,
+    pub shared_budget: Option<u64>,
+    pub shared_resident: u64,
+    /// By default 3100.
+    pub version: Option<u32>,
+    pub small_bar: bool,
+    /// Segments have no types, as Windows 10 may show them.
+    pub untyped: bool,
+    /// `refused` or `blank`.
+    pub statistics: String,
+    pub no_budget: bool,
+    /// A dishonest driver: this much of what seems free goes to shared memory instead.
+    pub withheld: u64,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Reported {
+    pub total: Option<u64>,
+    pub free: Option<u64>,
+}
+
+pub fn machine() -> MutexGuard<'static, Machine> {
+    static MACHINE: LazyLock<Mutex<Machine>> = LazyLock::new(|| {
+        let text = std::fs::read(std::env::var_os("AMDSIM_MACHINE").expect("AMDSIM_MACHINE is set"))
+            .expect("the description can be read");
+        Mutex::new(serde_json::from_slice(&text).expect("the description is valid"))
+    });
+    MACHINE.lock().expect("the stand-in's state is intact")
+}
+
+pub fn luid(index: usize) -> u32 {
+    0x1_0000 + index as u32
+}
+
+pub fn bus(index: usize) -> u32 {
+    3 + index as u32
+}
+
+impl Adapter {
+    pub fn is_amd_hardware(&self) -> bool {
+        self.vendor_id.is_none() && !self.software
+    }
+
+    /// This process's new memory: the part that is resident in dedicated memory, and the part that spilled.
+    pub fn placement(&self) -> [u64; 2] {
+        let room = self.wddm.dedicated.saturating_sub(self.wddm.resident + self.wddm.withheld);
+        [self.touched.min(room), self.touched.saturating_sub(room)]
+    }
+}
