@@ -1,0 +1,154 @@
+//! The command line.
+
+use std::{ffi::OsString, path::PathBuf, time::Duration};
+
+use amdmem::{Plan, Selector, Size};
+use clap::{Args, Parser, Subcommand};
+
+const AFTER_HELP: &str = "\
+With no command, lists every AMD GPU. Plan with FREE; size with USABLE.
+
+A DEVICE is a HIP ordinal (0), a PCI address (0000:c5:00.0) or a UUID (GPU-4c1d...).
+A SIZE is a number and a unit (20G, 1.5GiB, 512MiB). Units are binary: GB means GiB.
+
+Exit status: 0 success; 1 the answer is no; 2 bad input; 3 no AMD GPU could be read.";
+
+/// How much memory an AMD GPU really has for you
+#[derive(Parser)]
+#[command(name = "amdmem", version, after_help = AFTER_HELP)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Global {
+    /// Print JSON, with sizes in bytes
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Read DIR/sys and DIR/proc in place of this machine's
+    #[arg(long, global = true, value_name = "DIR")]
+    pub root: Option<PathBuf>,
+    /// Replay a snapshot (- for standard input)
+    #[arg(long, global = true, value_name = "FILE")]
+    pub from: Option<PathBuf>,
+    /// Also ask HIP, in a child process: shows a capped total and the largest single allocation
+    #[arg(long, global = true)]
+    pub start_runtime: bool,
+    /// Give up on a runtime that is silent for this long
+    #[arg(long, global = true, value_name = "TIME", default_value = "20s", value_parser = duration)]
+    pub runtime_timeout: Duration,
+    /// This is the child that may start the runtime itself
+    #[arg(long, global = true, hide = true)]
+    pub in_child: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show where the memory is, how `free` comes about, and what to do
+    Explain(Choice),
+    /// Show the raw figures of HIP, HSA, KFD and sysfs beside the corrected ones
+    Compare(Choice),
+    /// Say whether a plan fits now: amdmem fit 0=40GiB 1=8GiB host=30GiB
+    Fit(FitArguments),
+    /// Wait until a plan fits: amdmem wait 0=20GiB --timeout 30s
+    Wait(WaitArguments),
+    /// List the processes that hold the memory
+    Holders(Choice),
+    /// Redraw `explain` live; print JSON Lines when piped
+    Watch(WatchArguments),
+    /// Allocate for real, check the figures, and print a report
+    Verify(VerifyArguments),
+    /// Print Prometheus metrics
+    Metrics,
+    /// Record the raw inputs, for a bug report or for --from
+    Snapshot {
+        /// Write to this file, atomically
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Run an unmodified program with HIP's figures corrected
+    Run(RunArguments),
+}
+
+#[derive(Args, Default)]
+pub struct Choice {
+    /// Only this device
+    pub device: Option<Selector>,
+}
+
+#[derive(Args)]
+pub struct FitArguments {
+    /// DEVICE=SIZE or host=SIZE
+    #[arg(required = true, value_name = "REQUEST")]
+    pub requests: Vec<String>,
+    /// Keep this much spare in each pool; the default covers the runtime's start-up
+    #[arg(long, value_name = "SIZE", default_value_t = Size(Plan::DEFAULT_MARGIN), allow_hyphen_values = true)]
+    pub margin: Size,
+    /// The largest single buffer, on one device or on all; asks HIP for its limit
+    #[arg(long, value_name = "[DEVICE=]SIZE", allow_hyphen_values = true)]
+    pub largest: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct WaitArguments {
+    /// DEVICE=SIZE or host=SIZE
+    #[arg(required = true, value_name = "REQUEST")]
+    pub requests: Vec<String>,
+    /// Give up after this long (30s, 5m, 500ms) [default: never]
+    #[arg(long, value_name = "TIME", value_parser = duration, allow_hyphen_values = true)]
+    pub timeout: Option<Duration>,
+    /// Also wait for this much spare in each pool
+    #[arg(long, value_name = "SIZE", default_value = "0", allow_hyphen_values = true)]
+    pub margin: Size,
+}
+
+#[derive(Args)]
+pub struct WatchArguments {
+    #[command(flatten)]
+    pub choice: Choice,
+    /// The time between readings
+    #[arg(short = 'n', long, value_name = "TIME", default_value = "1s", value_parser = duration)]
+    pub interval: Duration,
+    /// Stop after this many readings
+    #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
+    pub count: Option<u64>,
+}
+
+#[derive(Args)]
+pub struct VerifyArguments {
+    /// The device to fill
+    #[arg(default_value = "0")]
+    pub device: Selector,
+    /// Never take the host's available RAM below this
+    #[arg(long, value_name = "SIZE", default_value_t = Size(amdmem::VerifyOptions::default().host_reserve), allow_hyphen_values = true)]
+    pub reserve: Size,
+    /// Go on to `obtainable`, which pushes other programs' buffers out
+    #[arg(long)]
+    pub past_free: bool,
+}
+
+#[derive(Args)]
+pub struct RunArguments {
+    /// Report this much less free memory
+    #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
+    pub margin: Option<Size>,
+    /// Hold free to the largest single allocation, for engines that make one big buffer
+    #[arg(long)]
+    pub single_buffer: bool,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    pub program: Vec<OsString>,
+}
+
+/// A bare number is seconds, as for `timeout` and `watch`.
+fn duration(word: &str) -> Result<Duration, String> {
+    let seconds = word.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.map_or_else(
+        || humantime::parse_duration(word).map_err(|_| "expected a time such as 30s, 5m or 500ms".to_owned()),
+        Ok,
+    )
+}

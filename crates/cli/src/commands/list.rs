@@ -1,0 +1,81 @@
+//! `amdmem`: every GPU in one table.
+
+use amdmem::{Device, DeviceMemory, Finding};
+use serde_json::json;
+
+use super::{Survey, new_page};
+use crate::{
+    arguments::Global,
+    outcome::Outcome,
+    output::print_json,
+    page::{BOLD, Cell, GOOD, Page, cell, size},
+    source::Source,
+};
+
+pub fn run(global: &Global) -> Outcome {
+    let source = Source::open(global, false)?;
+    let survey = Survey::of(&source.machine.devices(), Device::memory);
+    if global.json {
+        print_json(survey.json(&source, |memory| json!(memory)))?;
+    } else {
+        let mut page = new_page(&source);
+        table(&mut page, &survey);
+        remarks(&mut page, &survey);
+        page.print()?;
+    }
+    Ok(survey.status())
+}
+
+fn address(device: &Device) -> String {
+    device.pci().map_or("-".to_owned(), |pci| pci.to_string())
+}
+
+fn table(page: &mut Page, survey: &Survey<DeviceMemory>) {
+    let mut headers = vec!["HIP", "DEVICE", "PCI", ">TOTAL", ">USABLE", ">OBTAINABLE", ">FREE", "LIMITED BY"];
+    let row = |(device, memory): &(Device, amdmem::Result<DeviceMemory>)| {
+        let figure = |figure: fn(&DeviceMemory) -> u64| size(memory.as_ref().ok().map(figure));
+        vec![
+            cell(device.hip_ordinal().map_or("-".to_owned(), |ordinal| ordinal.to_string())),
+            cell(device.name().trim_start_matches("AMD ").trim_end_matches(" Graphics")),
+            cell(address(device)),
+            figure(DeviceMemory::total),
+            figure(DeviceMemory::usable),
+            figure(DeviceMemory::obtainable),
+            Cell(figure(DeviceMemory::free).0, GOOD),
+            cell(memory.as_ref().map_or("error", |memory| memory.limited_by().as_str())),
+        ]
+    };
+    let mut rows: Vec<_> = survey.0.iter().map(row).collect();
+    // An 80-column terminal keeps its table, without the columns that matter least.
+    for spare in ["PCI", ">OBTAINABLE"] {
+        if let Some(column) =
+            headers.iter().position(|&header| header == spare).filter(|_| !page.has_room_for(&headers, &rows))
+        {
+            headers.remove(column);
+            rows.iter_mut().for_each(|row| drop(row.remove(column)));
+        }
+    }
+    page.table(&headers, rows);
+}
+
+/// Devices with the same findings, such as a card's partitions, share one block.
+fn remarks(page: &mut Page, survey: &Survey<DeviceMemory>) {
+    let mut groups = Vec::<(Vec<String>, amdmem::Result<Vec<Finding>>)>::new();
+    for (device, memory) in &survey.0 {
+        let findings = memory.clone().map(|memory| memory.findings());
+        match groups.iter_mut().find(|(_, others)| *others == findings) {
+            Some((addresses, _)) => addresses.push(address(device)),
+            None => groups.push((vec![address(device)], findings)),
+        }
+    }
+    for (addresses, findings) in groups.into_iter().filter(|(_, findings)| *findings != Ok(Vec::new())) {
+        page.gap();
+        if survey.0.len() > 1 {
+            page.paragraph(Cell(addresses.join(", "), BOLD), "");
+        }
+        match findings {
+            Ok(findings) => findings.iter().for_each(|finding| page.finding(finding)),
+            Err(error) => page.error(&error),
+        }
+    }
+}

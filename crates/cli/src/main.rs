@@ -1,0 +1,29 @@
+//! The `amdmem` command: a thin layer over the library.
+
+mod arguments;
+mod child;
+mod commands;
+mod outcome;
+mod output;
+mod page;
+mod request;
+mod source;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::{arguments::Arguments, output::complain};
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let json = arguments.global.json;
+    let status = commands::dispatch(arguments).unwrap_or_else(|failure| {
+        complain(&failure.message);
+        if json {
+            let _ = output::print_json(serde_json::json!({ "devices": [], "error": failure.message }));
+        }
+        failure.status
+    });
+    ExitCode::from(status as u8)
+}

@@ -1,0 +1,106 @@
+//! Where the figures come from: this machine, a copied tree, a snapshot, or a child that starts HIP.
+
+use std::{io, path::Path};
+
+use amdmem::{Device, Machine, Options, Selector, Snapshot};
+use serde_json::{Value, json};
+
+use crate::{
+    arguments::{Choice, Global},
+    child,
+    outcome::{Failure, Outcome},
+    output::complain,
+};
+
+pub struct Source {
+    pub machine: Machine,
+    /// The machine itself, when `machine` is a child's snapshot and so has pseudonyms for UUIDs.
+    unmasked: Option<Machine>,
+    /// Why the child that was to start HIP gave nothing.
+    pub runtime_error: Option<String>,
+    pub note: Option<String>,
+}
+
+impl Global {
+    pub fn check(&self) -> Outcome<()> {
+        let given = [
+            ("--from", self.from.is_some()),
+            ("--root", self.root.is_some()),
+            ("--start-runtime", self.start_runtime),
+        ];
+        match given.into_iter().filter(|(_, given)| *given).map(|(flag, _)| flag).collect::<Vec<_>>()[..] {
+            [first, second, ..] => {
+                Err(Failure::bad_input(format!("{first} and {second} cannot be used together")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn is_this_machine(&self) -> bool {
+        self.from.is_none() && self.root.is_none()
+    }
+
+    pub fn options(&self) -> Options {
+        self.root.iter().fold(Options::new(), Options::root)
+    }
+
+    pub fn saved_snapshot(&self) -> Outcome<Option<Snapshot>> {
+        let load = |path: &Path| {
+            if path == Path::new("-") { Snapshot::read(io::stdin()) } else { Snapshot::load(path) }
+        };
+        Ok(self.from.as_deref().map(load).transpose()?)
+    }
+
+    /// A broken runtime crashes or hangs, so it is started in a child, which sends back a snapshot.
+    pub fn snapshot_with_runtime(&self) -> Result<Snapshot, String> {
+        let mut text = String::new();
+        let ending = child::run(&["snapshot".into()], self.runtime_timeout, |line| text.extend([line, "\n"]));
+        Snapshot::parse(text.as_bytes()).map_err(|error| ending.err().unwrap_or_else(|| error.to_string()))
+    }
+}
+
+impl Source {
+    /// With `wants_runtime`, HIP is asked even without `--start-runtime`, if this is the machine itself.
+    pub fn open(global: &Global, wants_runtime: bool) -> Outcome<Self> {
+        let plain = |machine| Self { machine, unmasked: None, runtime_error: None, note: None };
+        if let Some(snapshot) = global.saved_snapshot()? {
+            return Ok(Self { note: snapshot.note().map(str::to_owned), ..plain(snapshot.replay()?) });
+        }
+        let machine = global.options().open()?;
+        if !(global.start_runtime || wants_runtime && global.is_this_machine()) {
+            return Ok(plain(machine));
+        }
+        Ok(match global.snapshot_with_runtime() {
+            Ok(snapshot) => Self { unmasked: Some(machine), ..plain(snapshot.replay()?) },
+            Err(cause) => {
+                complain(&format!("warning: HIP's figures are missing, since {cause}"));
+                Self { runtime_error: Some(cause), ..plain(machine) }
+            }
+        })
+    }
+
+    pub fn resolve(&self, selector: &Selector) -> Outcome<Selector> {
+        Ok(match (&self.unmasked, selector) {
+            (Some(machine), Selector::Uuid(_)) => {
+                machine.device(selector.clone())?.pci().map_or_else(|| selector.clone(), Selector::Pci)
+            }
+            _ => selector.clone(),
+        })
+    }
+
+    pub fn devices(&self, choice: &Choice) -> Outcome<Vec<Device>> {
+        Ok(match &choice.device {
+            Some(selector) => vec![self.machine.device(self.resolve(selector)?)?],
+            None => self.machine.devices(),
+        })
+    }
+
+    /// A device's identity as JSON, followed by the keys of `rest` or by `error`.
+    pub fn describe(&self, device: &Device, rest: Result<Value, &amdmem::Error>) -> Value {
+        let mut object = json!(device);
+        if let Some((machine, pci)) = self.unmasked.as_ref().zip(device.pci()) {
+            object["uuid"] = json!(machine.device(pci).ok().and_then(|device| device.uuid()));
+        }
+        crate::output::merge(object, rest.unwrap_or_else(|error| json!({ "error": error.to_string() })))
+    }
+}
