@@ -1,0 +1,42 @@
+//! HIP's own functions.
+
+use std::{
+    ffi::{CStr, c_void},
+    marker::PhantomData,
+    ptr::{self, NonNull},
+    sync::atomic::{AtomicPtr, Ordering},
+};
+
+use crate::Status;
+
+/// `hipErrorNoDevice`, for a program that finds our symbol with no HIP behind it.
+const NO_DEVICE: Status = 100;
+
+/// A function of pointer type `F`. It is looked up on first use, and a miss is never kept.
+pub struct Real<F> {
+    name: &'static CStr,
+    address: AtomicPtr<c_void>,
+    signature: PhantomData<F>,
+}
+
+impl<F> Real<F> {
+    pub const fn new(name: &'static CStr) -> Self {
+        Self { name, address: AtomicPtr::new(ptr::null_mut()), signature: PhantomData }
+    }
+
+    pub fn call(&self, with: impl FnOnce(F) -> Status) -> Status {
+        let address = NonNull::new(self.address.load(Ordering::Acquire)).or_else(|| self.look_up());
+        // SAFETY: `F` is a pointer to a function with this symbol's signature.
+        address.map_or(NO_DEVICE, |address| with(unsafe { std::mem::transmute_copy(&address) }))
+    }
+
+    /// `RTLD_NEXT` finds nothing when HIP came in through an `RTLD_LOCAL` plug-in.
+    #[cold]
+    fn look_up(&self) -> Option<NonNull<c_void>> {
+        // SAFETY: the name is NUL-terminated.
+        let next = NonNull::new(unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) });
+        // Always asked, since it also keeps HIP from being unloaded under the cached address.
+        let own = amdmem::__hip_symbol(self.name);
+        next.or(own).inspect(|address| self.address.store(address.as_ptr(), Ordering::Release))
+    }
+}

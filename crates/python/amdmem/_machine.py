@@ -1,0 +1,188 @@
+"""Machines, their devices, and plans for them."""
+
+import json
+import math
+import threading
+from collections.abc import Mapping
+from datetime import timedelta
+from os import PathLike
+from typing import Any, Literal
+
+from . import _native
+from ._results import Fit, Holders, Memory, Waited, decode
+
+Selector = int | str
+"""A HIP ordinal, a PCI address or a UUID."""
+
+Size = int | float | str
+"""Bytes, or text such as `"1.5GiB"`. Units are binary."""
+
+# A mapping's key type is invariant, so `Selector` here would refuse a plain `dict[int, int]`.
+Amounts = Mapping[Any, Size]
+"""Sizes by selector."""
+
+Runtime = Literal["ignore", "if-started", "ask-hip", "start"]
+
+
+def _bytes(size: Size) -> int:
+    if isinstance(size, str):
+        return _native.parse_size(size)
+    if not 0 <= size < 2**64:
+        raise ValueError(f"{size!r} is not a size: it must be from 0 to 2**64 - 1")
+    return math.ceil(size)
+
+
+def _plan(devices: Amounts | None, host: Size | None, margin: Size, largest: Amounts | None) -> _native.Plan:
+    def pairs(amounts: Amounts | None) -> list[tuple[str, int]]:
+        return [(str(selector), _bytes(size)) for selector, size in (amounts or {}).items()]
+
+    return _native.Plan(pairs(devices), pairs(largest), None if host is None else _bytes(host), _bytes(margin))
+
+
+class Device:
+    """One GPU or partition. It keeps its files open, so polling it is cheap."""
+
+    def __init__(self, native: _native.Device) -> None:
+        self._native = native
+        identity = json.loads(native.identity())
+        self.name: str = identity["name"]
+        self.pci: str | None = identity["pci"]
+        self.uuid: str | None = identity["uuid"]
+        self.gfx_target: str | None = identity["gfx_target"]
+        self.hip_ordinal: int | None = identity["hip_ordinal"]
+        self.integrated: bool = identity["integrated"]
+
+    def __repr__(self) -> str:
+        return f"<amdmem.Device {self.name!r} pci={self.pci} hip_ordinal={self.hip_ordinal}>"
+
+    def memory(self) -> Memory:
+        """Read the figures now, with findings."""
+        memory: Memory = decode(self._native.memory())
+        return memory
+
+    def free(self) -> int:
+        """Read `free` alone, which is cheaper. It raises where a reading would not be complete."""
+        return self._native.free()
+
+    def holders(self) -> Holders:
+        """List the processes that hold the memory. Not for polling."""
+        holders: Holders = decode(self._native.holders())
+        return holders
+
+
+class Machine:
+    """The AMD GPUs that were present when it was opened.
+
+    `runtime` says how far ROCm is involved; `"ask-hip"` and `"start"` start HIP, and give the largest single
+    allocation. `root` reads a copy of `/sys` and `/proc`, and `snapshot` replays a file.
+    """
+
+    def __init__(
+        self,
+        *,
+        runtime: Runtime = "if-started",
+        root: str | PathLike[str] | None = None,
+        snapshot: str | PathLike[str] | None = None,
+    ) -> None:
+        if root is not None and snapshot is not None:
+            raise ValueError("give root or snapshot, not both")
+        self._native = _native.Machine(runtime, root, snapshot)
+
+    def devices(self) -> list[Device]:
+        """Every AMD GPU in the driver's order, also those that HIP does not see."""
+        return [Device(native) for native in self._native.devices()]
+
+    def device(self, selector: Selector = 0) -> Device:
+        """Open one device."""
+        return Device(self._native.device(str(selector)))
+
+    def fit(
+        self,
+        devices: Amounts | None = None,
+        *,
+        host: Size | None = None,
+        margin: Size = _native.DEFAULT_MARGIN,
+        largest: Amounts | None = None,
+    ) -> Fit:
+        """Say whether a plan fits now, as in `fit({0: "40GiB"}, host="30GiB")`.
+
+        `margin` is kept spare in each pool. `largest` names each device's largest single buffer.
+        """
+        answer: Fit = decode(self._native.fit(_plan(devices, host, margin, largest)))
+        return answer
+
+    def room_for(
+        self,
+        selector: Selector,
+        devices: Amounts | None = None,
+        *,
+        host: Size | None = None,
+        margin: Size = _native.DEFAULT_MARGIN,
+    ) -> int:
+        """How many more bytes one device could take, beside the rest of a plan."""
+        return self._native.room_for(str(selector), _plan(devices, host, margin, None))
+
+    def wait(
+        self,
+        devices: Amounts | None = None,
+        *,
+        host: Size | None = None,
+        margin: Size = 0,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Waited:
+        """Block until a plan fits, `timeout` seconds pass or `cancel` is set.
+
+        It returns at once if the plan can never fit. Other threads run meanwhile, and Ctrl-C interrupts it.
+        """
+        if timeout is not None and not timeout >= 0:
+            raise ValueError(f"the timeout is {timeout!r}, but must be 0 or more")
+        limit = None if timeout is None or timeout > threading.TIMEOUT_MAX else timedelta(seconds=timeout)
+        plan = _plan(devices, host, margin, None)
+        waited: Waited = decode(self._native.wait(plan, limit, (cancel or threading.Event()).is_set))
+        return waited
+
+
+def devices() -> list[Device]:
+    """Every AMD GPU of this machine."""
+    return Machine().devices()
+
+
+def device(selector: Selector = 0) -> Device:
+    """Open one device of this machine by HIP ordinal, PCI address or UUID."""
+    return Machine().device(selector)
+
+
+def fit(
+    devices: Amounts | None = None,
+    *,
+    host: Size | None = None,
+    margin: Size = _native.DEFAULT_MARGIN,
+    largest: Amounts | None = None,
+) -> Fit:
+    """`Machine.fit` on this machine. With `largest`, HIP is asked for its limit if the process has loaded it."""
+    machine = Machine(runtime="ask-hip" if largest else "if-started")
+    return machine.fit(devices, host=host, margin=margin, largest=largest)
+
+
+def room_for(
+    selector: Selector,
+    devices: Amounts | None = None,
+    *,
+    host: Size | None = None,
+    margin: Size = _native.DEFAULT_MARGIN,
+) -> int:
+    """`Machine.room_for` on this machine."""
+    return Machine().room_for(selector, devices, host=host, margin=margin)
+
+
+def wait(
+    devices: Amounts | None = None,
+    *,
+    host: Size | None = None,
+    margin: Size = 0,
+    timeout: float | None = None,
+    cancel: threading.Event | None = None,
+) -> Waited:
+    """`Machine.wait` on this machine."""
+    return Machine().wait(devices, host=host, margin=margin, timeout=timeout, cancel=cancel)
