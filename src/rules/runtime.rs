@@ -10,8 +10,8 @@ use crate::{
 /// The first queue's 140 MiB of scratch, and an allowance for code objects and library workspaces.
 pub(crate) const STARTUP_ESTIMATE: u64 = 512 * MIB;
 
-/// HIP 5 and 6 also refuse a buffer larger than the host's RAM (`ihipMalloc`).
-const FIRST_WITHOUT_RAM_LIMIT: u32 = 70_000_000;
+/// HIP before 6.3 also refuses a buffer larger than the host's RAM (`ihipMalloc`).
+const FIRST_WITHOUT_RAM_LIMIT: u32 = 60_300_000;
 
 /// The limits that a user sets on purpose.
 #[derive(Debug, Clone, Copy, Default)]

@@ -4,7 +4,11 @@ use std::{
     ffi::{c_int, c_ulong},
     io::{BufRead, BufReader, Write},
     os::unix::net::UnixStream,
-    sync::Mutex,
+    sync::{
+        Mutex,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
 };
 
 use crate::{
@@ -49,6 +53,7 @@ unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, argument: *mut u8) -> c_
         return 0;
     }
     let answer = match device_minor(fd) {
+        Some(0) if (0x08..=0x0c).contains(&(number & 0xff)) => event(number, fields),
         Some(0) => kfd(number, fields),
         Some(_) => drm(fd, number, fields),
         // SAFETY: the arguments are the caller's, passed on unchanged.
@@ -120,9 +125,29 @@ fn kfd(request: u32, argument: Argument) -> Result<(), c_int> {
         0x17 => drop(connection.ask(format!("free {}", argument.get::<u64>(0)))),
         // MAP and UNMAP
         0x18 | 0x19 => argument.set(20, argument.get::<u32>(16)),
+        // GET_CLOCK_COUNTERS, which ROCr 5.2 insists on: the last is a frequency.
+        0x05 => argument.set(0, [0, 0, 0, 1_000_000_000u64]),
         // SET_MEMORY_POLICY, ACQUIRE_VM, RUNTIME_ENABLE
         0x04 | 0x15 | 0x25 => {}
         _ => return Err(libc::EINVAL),
+    }
+    Ok(())
+}
+
+/// ROCr 5.2 aborts without events. Newer ones do without, and then start no thread that would disturb a benchmark.
+fn event(request: u32, argument: Argument) -> Result<(), c_int> {
+    static NEXT_ID: AtomicU32 = AtomicU32::new(1);
+    const TIMED_OUT: u32 = 1;
+    std::env::var_os("AMDSIM_EVENTS").ok_or(libc::EINVAL)?;
+    match request & 0xff {
+        // CREATE_EVENT: its id and its slot.
+        0x08 => argument.set(24, [NEXT_ID.fetch_add(1, Ordering::Relaxed); 2]),
+        // WAIT_EVENTS: nothing ever happens, and the caller looks again.
+        0x0c => {
+            std::thread::sleep(Duration::from_millis(argument.get::<u32>(16).min(10).into()));
+            argument.set(20, TIMED_OUT);
+        }
+        _ => {}
     }
     Ok(())
 }

@@ -279,26 +279,32 @@ impl Kernel {
         self.description.swaps_below.saturating_sub(self.host_available())
     }
 
-    /// Negative once an MI300A has spilled into its neighbours.
-    pub(crate) fn numa_balance(&self, numa_node: usize) -> i128 {
-        let nodes = self.numa_nodes as i128;
-        let local = |card: &Card| {
-            if card.unified { i128::from(self.sum_nodes(card, |node| node.in_cgroup)) } else { 0 }
+    fn numa_at_start(&self, numa_node: usize) -> u64 {
+        let even = self.description.true_memory().mem_available / self.numa_nodes as u64;
+        self.description.numa_available.get(numa_node).copied().unwrap_or(even)
+    }
+
+    /// What an MI300A has asked of its own NUMA node.
+    fn numa_taken(&self, card: &Card) -> u64 {
+        if card.unified { self.sum_nodes(card, |node| node.in_cgroup) } else { 0 }
+    }
+
+    /// All other use of RAM is spread evenly.
+    pub(crate) fn numa_available(&self, numa_node: usize) -> u64 {
+        let taken = |on: &dyn Fn(&&Card) -> bool| {
+            i128::from(self.cards.iter().filter(on).map(|card| self.numa_taken(card)).sum::<u64>())
         };
-        let everywhere = i128::from(self.description.true_memory().mem_available);
-        let spread = everywhere - self.ram_balance() - self.cards.iter().map(local).sum::<i128>();
-        let at_start =
-            self.description.numa_available.get(numa_node).map_or(everywhere / nodes, |&bytes| bytes.into());
-        at_start
-            - spread / nodes
-            - self.cards.iter().filter(|card| card.numa_node == numa_node).map(local).sum::<i128>()
+        let spread =
+            i128::from(self.description.true_memory().mem_available) - self.ram_balance() - taken(&|_| true);
+        let left = i128::from(self.numa_at_start(numa_node)) - taken(&|card| card.numa_node == numa_node);
+        (left - spread / self.numa_nodes as i128).max(0) as u64
     }
 
     /// How much has been evicted, swapped out or spilled.
     pub fn displaced(&self) -> u64 {
         let of_card = |card: &Card| {
             let from_gtt = if card.redirected { self.gtt_demand(card) - self.gtt_used(card) } else { 0 };
-            let spilled = if card.unified { (-self.numa_balance(card.numa_node)).max(0) as u64 } else { 0 };
+            let spilled = self.numa_taken(card).saturating_sub(self.numa_at_start(card.numa_node));
             self.vram_demand(card) - self.vram_used(card) + from_gtt + spilled
         };
         self.cards.iter().map(of_card).sum::<u64>() + self.swapped()

@@ -6,7 +6,9 @@
 
 mod control;
 mod description;
+pub mod judge;
 mod kernel;
+pub mod machines;
 mod namespace;
 mod server;
 mod sysfs;

@@ -224,7 +224,7 @@ impl Kernel {
             let text = meminfo(
                 &format!("Node {node} "),
                 self.ram / self.numa_nodes as u64,
-                self.numa_balance(node).max(0) as u64,
+                self.numa_available(node),
                 None,
             );
             files.insert(format!("sys/devices/system/node/node{node}/meminfo"), text);

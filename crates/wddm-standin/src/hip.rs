@@ -29,13 +29,7 @@ fn on_device(ordinal: c_int, act: impl FnOnce(usize, &mut Adapter)) -> u32 {
 
 #[unsafe(no_mangle)]
 extern "C" fn hipGetDeviceCount(count: &mut c_int) -> u32 {
-    let machine = machine();
-    match machine.hip_fault.as_str() {
-        "crash" => std::process::abort(),
-        "hang" => std::thread::sleep(std::time::Duration::from_secs(600)),
-        _ => {}
-    }
-    *count = listed(&machine).len() as c_int;
+    *count = listed(&machine()).len() as c_int;
     if *count == 0 { NO_DEVICE } else { 0 }
 }
 

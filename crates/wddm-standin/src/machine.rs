@@ -13,8 +13,6 @@ pub struct Machine {
     pub failing_call: u64,
     /// Every call from this number on says that the device was removed.
     pub removed_from_call: Option<u64>,
-    /// HIP's own work: `crash` or `hang` in its start.
-    pub hip_fault: String,
     pub calls: u64,
     pub open_handles: i64,
 }

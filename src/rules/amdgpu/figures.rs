@@ -61,6 +61,7 @@ impl Profile {
     }
 
     /// What compute processes hold.
+    #[inline]
     pub fn compute_use(&self, sample: &Sample) -> Option<u64> {
         let by_runtime = || Some(self.idle_grant(sample).saturating_sub(self.runtime_grant(sample)?));
         sample.ledger.ok().map(|ledger| ledger.own).or_else(by_runtime)
@@ -129,7 +130,7 @@ impl Profile {
         let (obtainable, limit) = match self.grant(sample) {
             // KFD does not know that GTT may be smaller than its own limit.
             Some(grant) => (
-                grant.min(self.resident.saturating_sub(idle.saturating_sub(grant))).min(most),
+                grant.min(self.resident.saturating_sub(self.compute_use(sample).unwrap_or(0))).min(most),
                 if own_limit != Limit::Partition && grant.saturating_add(BOOKKEEPING) < room {
                     Limit::KfdLimit
                 } else {

@@ -76,20 +76,23 @@ impl Profile {
     #[inline]
     pub fn needs_ledger(&self, depth: Depth, sample: &Sample) -> bool {
         let wanted = depth == Depth::Figures || self.free_needs_books();
+        // The runtime's figure knows nothing of a GTT that is smaller than KFD's limit.
+        let gtt_binds = depth == Depth::Figures && self.resident < self.admitted;
         self.in_kfd
             && (depth == Depth::Everything
                 || self.peer_group.is_some()
+                || gtt_binds
                 || (wanted && self.runtime_grant(sample).is_none()))
     }
 
     /// As a rule the pool's counter covers all that KFD's books do. Not where the counter is a whole card's,
-    /// or where KFD's limit on RAM comes before GTT's.
+    /// where the pool is in doubt, or where KFD's limit on RAM comes before GTT's.
     #[inline]
     fn free_needs_books(&self) -> bool {
         match self.pool {
             Pool::Vram => false,
-            Pool::Partition | Pool::Unified => true,
-            Pool::Gtt | Pool::Either => self.machine_limit < self.resident,
+            Pool::Partition | Pool::Unified | Pool::Either => true,
+            Pool::Gtt => self.machine_limit < self.resident,
         }
     }
 

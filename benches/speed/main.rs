@@ -1,0 +1,17 @@
+//! `cargo bench`: amdmem beside the same calls made bare, beside HIP and beside rocm-smi, on the simulated
+//! driver. Each figure is a ratio within this run.
+
+#[cfg(target_os = "linux")]
+mod bare;
+#[cfg(target_os = "linux")]
+mod scenes;
+#[cfg(target_os = "linux")]
+mod timing;
+
+#[global_allocator]
+static ALLOCATOR: amdmem_conformance::allocations::Counting = amdmem_conformance::allocations::Counting;
+
+fn main() {
+    #[cfg(target_os = "linux")]
+    scenes::main();
+}

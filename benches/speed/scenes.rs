@@ -1,0 +1,202 @@
+//! What is measured. The benchmark starts itself again on a simulated machine for each scene.
+#![allow(unsafe_code)]
+
+use std::{
+    env,
+    hint::black_box,
+    process::Command,
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
+    time::Duration,
+};
+
+use amdmem::{Device, DeviceMemory, Machine};
+use amdmem_conformance::{
+    allocations,
+    hip::Hip,
+    sim::{Sim, checkout},
+    smi::Smi,
+};
+use amdmem_sim::{Description, Gpu, machines::*};
+
+use crate::{
+    bare,
+    timing::{Goal::*, compare, median, report, time, typical},
+};
+
+pub fn main() {
+    match env::var("AMDMEM_SCENE").as_deref() {
+        Ok("card") => polls("card"),
+        Ok("APU") => polls("APU"),
+        Ok("peers") => peers(),
+        Ok("first reading") => println!("{}", time(1, &mut || DeviceMemory::query().unwrap())),
+        Ok("first HIP") => println!("{}", time(1, &mut || Hip::start().mem_get_info())),
+        Ok(_) => growth(),
+        Err(_) => conduct(),
+    }
+}
+
+fn play(description: &Description, scene: &str) -> String {
+    let output = Sim::new(description)
+        .command(env::current_exe().unwrap())
+        .env("AMDMEM_SCENE", scene)
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn numbers(description: &Description, scene: &str) -> Vec<f64> {
+    play(description, scene).split_whitespace().map(|number| number.parse().unwrap()).collect()
+}
+
+fn conduct() {
+    let build = ["build", "--quiet", "--release", "-p", "amdmem-sim", "-p", "amdmem-sim-preload"];
+    assert!(Command::new(checkout().join("scripts/setup")).arg("rocm").status().unwrap().success());
+    assert!(Command::new(env!("CARGO")).args(build).status().unwrap().success());
+
+    println!("On a simulated driver: its ioctl and a tmpfs read do not cost what the kernel's do.\n");
+    println!("| what | amdmem | beside | ratio | goal |\n| --- | --- | --- | --- | --- |");
+    // Each has one other compute process, whose books a poll from files reads.
+    let discrete = machine(64 * GIB, [Gpu { vram_used: 7 * GIB, kfd_used: 4 * GIB, ..card() }]);
+    let integrated = Description {
+        gpus: vec![Gpu { gtt_used: 5 * GIB, kfd_used: 4 * GIB, ..apu(512 * MIB) }],
+        ..strix_halo(40 * GIB)
+    };
+    print!("{}{}{}", play(&discrete, "card"), play(&integrated, "APU"), play(&discrete, "peers"));
+
+    let first = |scene| median((0..15).map(|_| numbers(&discrete, scene)[0]).collect());
+    report(
+        "first reading, beside loading and starting HIP",
+        Faster(200.0),
+        first("first reading"),
+        first("first HIP"),
+    );
+
+    let cards = |count: u32| {
+        numbers(
+            &machine(2048 * GIB, (0..count / 8).flat_map(|card| mi300x(5 + card, 8)).collect::<Vec<_>>()),
+            "growth",
+        )
+    };
+    let processes = |idle_processes| numbers(&Description { idle_processes, ..desktop() }, "growth");
+    let (few, many) = (cards(8), cards(80));
+    report("open and poll 80 devices, beside 8", AtMost(10.0), many[0], few[0]);
+    println!(
+        "| heap for 80 devices, beside 8 | {:.0} KiB | {:.0} KiB | {:.2}× | ≤ 10× |",
+        many[2] / 1024.0,
+        few[2] / 1024.0,
+        many[2] / few[2]
+    );
+    let (few, many) = (processes(100), processes(1000));
+    println!(
+        "| poll among 1,000 processes, beside 100 | {:.0} µs | {:.0} µs | {:.2}× | bare calls: {:.2}× |",
+        many[1] / 1e3,
+        few[1] / 1e3,
+        many[1] / few[1],
+        many[3] / few[3]
+    );
+    println!(
+        "| heap among 1,000 processes, beside 100 | {:.0} B | {:.0} B | {:.2}× | ≤ 10× |",
+        many[2],
+        few[2],
+        many[2] / few[2]
+    );
+}
+
+fn polls(kind: &str) {
+    let device = Device::open(0).unwrap();
+    let files = bare::Files::open(device.is_integrated());
+    let all = |mode: &str, bare_free: &dyn Fn(), bare_poll: &dyn Fn()| {
+        assert!(device.free().is_ok() && DeviceMemory::query().is_ok());
+        compare(
+            &format!("{kind}, {mode}: `free()`, beside bare calls"),
+            AtMost(1.3),
+            || device.free(),
+            bare_free,
+        );
+        compare(
+            &format!("{kind}, {mode}: `memory()`, beside bare calls"),
+            AtMost(1.3),
+            || device.memory(),
+            bare_poll,
+        );
+        compare(
+            &format!("{kind}, {mode}: `query()`, beside bare calls"),
+            AtMost(1.3),
+            DeviceMemory::query,
+            bare_poll,
+        );
+    };
+    all("files", &|| files.read_counters(), &|| {
+        files.read_counters();
+        files.scan_processes();
+    });
+
+    let available = bare::hsa_available(Hip::start().hsa());
+    let with_runtime = || {
+        files.read_counters();
+        black_box(available());
+    };
+    all("runtime", &with_runtime, &with_runtime);
+}
+
+fn peers() {
+    let device = Device::open(0).unwrap();
+    // SAFETY: these are the functions' signatures.
+    let smi_usage = unsafe {
+        Smi::start().0.function::<extern "C" fn(u32, u32, &mut u64) -> i32>("rsmi_dev_memory_usage_get")
+    };
+    compare(
+        "card, files: `free()`, beside `rsmi_dev_memory_usage_get`",
+        Faster(12.0),
+        || device.free(),
+        || assert_eq!(smi_usage(0, 0, &mut 0), 0),
+    );
+
+    // SAFETY: likewise.
+    let hip_info =
+        unsafe { Hip::start().0.function::<extern "C" fn(&mut u64, &mut u64) -> i32>("hipMemGetInfo") };
+    let hip = || assert_eq!(hip_info(&mut 0, &mut 0), 0);
+    compare("card, runtime: `memory()`, beside `hipMemGetInfo`", Shown, || device.memory(), hip);
+    let mut cached = device.cached(Duration::from_millis(100));
+    compare(
+        "with a maximum age of 100 ms, beside `hipMemGetInfo`",
+        Faster(20.0),
+        || cached.memory().map(DeviceMemory::free),
+        hip,
+    );
+
+    // Threads share the open file and the runtime, so the bare calls get a rival too.
+    let (files, available) = (bare::Files::open(false), bare::hsa_available(Hip::load().hsa()));
+    let bare_poll = || {
+        files.read_counters();
+        available()
+    };
+    let [ours, theirs] =
+        [&(|| drop(black_box(DeviceMemory::query()))) as &(dyn Fn() + Sync), &|| _ = bare_poll()].map(
+            |work| {
+                let stop = AtomicBool::new(false);
+                thread::scope(|scope| {
+                    scope.spawn(|| {
+                        while !stop.load(Ordering::Relaxed) {
+                            work();
+                        }
+                    });
+                    let nanoseconds = typical(work);
+                    stop.store(true, Ordering::Relaxed);
+                    nanoseconds
+                })
+            },
+        );
+    report("card, runtime: `query()` on two threads, beside bare calls on two", Shown, ours, theirs);
+}
+
+/// Prints the time to open and poll every device, a poll's time, the heap held, and the bare scan's time.
+fn growth() {
+    let open = || Machine::open().unwrap().devices();
+    let (devices, heap) = allocations::weigh(open);
+    let whole = typical(|| open().iter().map(|device| device.memory().unwrap().free()).sum::<u64>());
+    let files = bare::Files::open(false);
+    println!("{whole} {} {heap} {}", typical(|| devices[0].memory()), typical(|| files.scan_processes()));
+}

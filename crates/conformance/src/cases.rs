@@ -1,0 +1,38 @@
+//! Machines from public reports, in the `cases` folder under `AMDMEM_SHARED`.
+
+use std::{env, fs, path::PathBuf};
+
+use amdmem_sim::Description;
+use serde_json::Value;
+
+pub fn shared() -> PathBuf {
+    env::var_os("AMDMEM_SHARED").map_or_else(|| crate::sim::checkout().join("../shared"), PathBuf::from)
+}
+
+/// The cases of the given platforms, by name.
+pub fn load(platforms: &[&str]) -> Vec<Value> {
+    let folder = shared().join("cases");
+    let entries = fs::read_dir(&folder).unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
+    let mut paths: Vec<_> = entries
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|end| end == "json"))
+        .collect();
+    paths.sort();
+    let cases =
+        paths.into_iter().map(|path| serde_json::from_slice::<Value>(&fs::read(path).unwrap()).unwrap());
+    cases.filter(|case| platforms.iter().any(|platform| case["platform"] == *platform)).collect()
+}
+
+pub fn description(case: &Value) -> Description {
+    let mut description: Description = serde_json::from_value(case.clone()).unwrap();
+    // HIP 6.3.3 is older than gfx950, and takes it for its predecessor when told to.
+    if description.gpus.iter().any(|gpu| gpu.gfx == "gfx950") {
+        description.env.insert("HSA_OVERRIDE_GFX_VERSION".into(), "9.4.2".into());
+    }
+    description
+}
+
+/// A case's truth is model-labelled and often rests on one bound, so it is good to 2% or 128 MiB.
+pub fn agrees(figure: u64, truth: u64) -> bool {
+    figure.abs_diff(truth) <= (truth / 50).max(128 << 20)
+}

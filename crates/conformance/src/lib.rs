@@ -1,0 +1,11 @@
+//! What the conformance tests, the benchmarks and the score table share.
+
+pub mod allocations;
+#[cfg(target_os = "linux")]
+pub mod cases;
+#[cfg(target_os = "linux")]
+pub mod hip;
+#[cfg(target_os = "linux")]
+pub mod sim;
+#[cfg(target_os = "linux")]
+pub mod smi;

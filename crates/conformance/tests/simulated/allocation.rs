@@ -1,0 +1,231 @@
+//! The judge is the real `hipMalloc`, called until it evicts and until it fails.
+
+use amdmem::{Device, DeviceMemory, Machine, Options, Runtime};
+use amdmem_conformance::{cases, hip::Hip};
+use amdmem_sim::{Kernel, Redirect, judge};
+
+use crate::support::*;
+
+/// Judges every device that HIP lists, with ROCm absent and then started. `idle` also judges `usable`.
+fn judge_machine(description: &Description, idle: bool) {
+    let read = |devices: &[Device]| devices.iter().map(|device| device.memory().unwrap()).collect::<Vec<_>>();
+    let devices = Machine::open().unwrap().devices();
+    let by_files = read(&devices);
+    let hip = Hip::start();
+    let by_runtime = read(&devices);
+    let kernel = Kernel::new(description);
+    for (node, device) in devices.iter().enumerate() {
+        let Some(ordinal) = device.hip_ordinal() else { continue };
+        assert!(!by_files[node].runtime_started() && by_runtime[node].runtime_started());
+        hip.set_device(ordinal);
+        let amounts = judge::fill(&mut hip.allocator());
+
+        let (gpu, pinned) = (&description.gpus[node], kernel.pinned(node));
+        let unseen_in_free =
+            if description.redirect == Some(Redirect::Always) || gpu.is_instinct_300() { pinned } else { 0 };
+        // A runtime whose figure is refused shows no more than the files do.
+        let unseen_by_runtime = if warnings_of(&by_runtime[node]).contains(&"runtime-free-invalid".to_owned())
+        {
+            pinned
+        } else {
+            0
+        };
+        for (memory, unseen_in_free, unseen) in
+            [(by_files[node], unseen_in_free, pinned), (by_runtime[node], 0, unseen_by_runtime)]
+        {
+            amounts.judge_free(memory.free(), unseen_in_free).unwrap();
+            amounts.judge_grant("obtainable", memory.obtainable(), unseen).unwrap();
+            if idle {
+                amounts.judge_grant("usable", memory.usable(), unseen).unwrap();
+            }
+        }
+    }
+}
+
+fn judged(description: Description, idle: bool, expected_warnings: &[&str]) {
+    on(&description, || {
+        judge_machine(&description, idle);
+        assert_eq!(warnings_of(&DeviceMemory::query().unwrap()), expected_warnings);
+    });
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn an_idle_card_needs_no_correction() {
+    // More is pinned than the tolerance, so the runtime must be what shows it.
+    judged(machine(64 * GIB, [Gpu { vram_used: 240 * MIB, pinned: Some(240 * MIB), ..card() }]), true, &[]);
+    on(&machine(64 * GIB, [card()]), || {
+        let (hip_free, hip_total) = Hip::start().mem_get_info();
+        let memory = DeviceMemory::query().unwrap();
+        assert_eq!((memory.free(), memory.total(), memory.findings()), (hip_free, hip_total, Vec::new()));
+    });
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn a_card_with_a_desktop() {
+    judged(desktop(), true, &[]);
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn a_card_with_another_compute_process() {
+    judged(machine(64 * GIB, [Gpu { vram_used: 9 * GIB, kfd_used: 8 * GIB, ..card() }]), false, &[]);
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn strix_halo_idle_and_under_host_pressure() {
+    for redirect in [Redirect::IfLarger, Redirect::Always] {
+        judged(Description { redirect: Some(redirect), ..strix_halo(120 * GIB) }, true, &[]);
+        judged(Description { redirect: Some(redirect), ..strix_halo(40 * GIB) }, false, &[]);
+    }
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn a_large_carveout_used_and_stranded() {
+    judged(large_carveout(), true, &[]);
+    judged(
+        Description { redirect: Some(Redirect::Always), ..large_carveout() },
+        true,
+        &["apu-carveout-stranded"],
+    );
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn an_igpu_beside_a_card() {
+    judged(machine(64 * GIB, [card(), apu(512 * MIB)]), true, &[]);
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn eight_instinct_cards_and_a_dmem_cgroup() {
+    judged(machine(2048 * GIB, (5..13).flat_map(|bus| mi300x(bus, 1)).collect::<Vec<_>>()), true, &[]);
+    judged(machine(64 * GIB, [Gpu { dmem_max: Some(6 * GIB), ..card() }]), true, &[]);
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn the_largest_allocation_is_the_largest() {
+    for (description, expected) in [
+        (capped_card(), 7915 * MIB),
+        (large_carveout(), 96 * GIB - 108 * MIB),
+        (with_env(desktop(), &[("GPU_SINGLE_ALLOC_PERCENT", "25")]), 6140 * MIB),
+    ] {
+        on(&description, || {
+            let hip = Hip::load();
+            assert_eq!(DeviceMemory::query().unwrap().largest_allocation(), None);
+            let memory =
+                Options::new().runtime(Runtime::AskHip).open().unwrap().device(0).unwrap().memory().unwrap();
+            assert_eq!(memory.largest_allocation(), Some(expected));
+            assert!(hip.malloc(expected + 2 * MIB).is_none());
+            assert!(hip.malloc(expected).is_some());
+        });
+    }
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn a_capped_total_is_corrected_and_all_of_the_card_can_be_had() {
+    let device = &amdmem(&Sim::new(&capped_card()), "compare --json").ending(0).json()["devices"][0];
+    assert_eq!(
+        [&device["raw"]["hip"]["total"], &device["total"], &device["largest_allocation"]].map(mib),
+        [7915, 16304, 7915]
+    );
+    assert_eq!(warnings(device), ["runtime-total-low"]);
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn all_of_a_capped_card_can_be_had() {
+    judged(capped_card(), true, &[]);
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn a_users_caps_are_honoured_once() {
+    for (variable, value) in [("GPU_MAX_HEAP_SIZE", "50"), ("HIP_HIDDEN_FREE_MEM", "1024")] {
+        on(&with_env(machine(64 * GIB, [card()]), &[(variable, value)]), || {
+            let (hip_free, hip_total) = Hip::start().mem_get_info();
+            let memory = DeviceMemory::query_current().unwrap();
+            let usable = if value == "50" { hip_total } else { hip_free + GIB };
+            assert_eq!(
+                (memory.usable(), memory.obtainable(), memory.free()),
+                (usable, hip_free.min(usable), hip_free.min(usable))
+            );
+            assert!(warnings_of(&memory).is_empty() && memory.findings()[0].message().contains(variable));
+        });
+    }
+}
+
+#[test]
+#[cfg_attr(not(all(prepared, shared)), ignore = "needs scripts/test and AMDMEM_SHARED")]
+fn every_linux_case_is_right_and_can_be_allocated() {
+    for case in cases::load(&["linux"]) {
+        let description = cases::description(&case);
+        on(&description, || {
+            for (device, gpu) in
+                Machine::open().unwrap().devices().iter().zip(case["gpus"].as_array().unwrap())
+            {
+                // This report lacks the per-node memory that would decide it.
+                let Some(free) =
+                    gpu["truth"]["free"].as_u64().filter(|_| case["name"] != "mi300a-numa-spill")
+                else {
+                    continue;
+                };
+                let memory = device.memory().unwrap();
+                assert!(
+                    cases::agrees(memory.free(), free)
+                        && cases::agrees(memory.usable(), gpu["truth"]["total"].as_u64().unwrap()),
+                    "{memory:?}"
+                );
+                assert!(case["kind"] != "healthy" || warnings_of(&memory).is_empty());
+            }
+            judge_machine(&description, false);
+        });
+    }
+}
+
+#[test]
+#[cfg_attr(not(all(prepared, shared)), ignore = "needs scripts/test and AMDMEM_SHARED")]
+fn both_readings_of_the_strix_halo_report_give_96_gib() {
+    let seeds: Vec<_> = cases::load(&["linux"])
+        .into_iter()
+        .filter(|case| case["name"].as_str().unwrap().starts_with("seed-strix"))
+        .collect();
+    let figures = |case| {
+        let device =
+            &amdmem(&Sim::new(&cases::description(case)), "compare --json").ending(0).json()["devices"][0];
+        [&device["raw"]["hip"]["total"], &device["total"], &device["usable"]].map(mib)
+    };
+    assert_eq!(
+        seeds.iter().map(figures).collect::<Vec<_>>(),
+        [[15861, 98304, 98304 - 108], [15861, 98304 + 15865, 98304]]
+    );
+}
+
+#[test]
+#[cfg_attr(not(all(prepared, shared)), ignore = "needs scripts/test and AMDMEM_SHARED")]
+fn each_cases_remedies_win_what_they_promise() {
+    let mut applied = 0;
+    for case in cases::load(&["linux"]) {
+        let description = cases::description(&case);
+        let folder = tempfile::tempdir().unwrap();
+        amdmem_sim::Tree::create(folder.path(), &Kernel::new(&description)).unwrap();
+        let before = Options::new().root(folder.path()).open().unwrap().devices()[0].memory().unwrap();
+        for (remedy, gain) in
+            before.findings().iter().filter_map(|finding| finding.remedy().zip(finding.gain()))
+        {
+            let after = description.after_remedy(remedy);
+            on(&after, || {
+                judge::fill(&mut Hip::start().allocator())
+                    .judge_grant(remedy, before.usable() + gain, 0)
+                    .unwrap()
+            });
+            applied += 1;
+        }
+    }
+    assert!(applied > 5);
+}

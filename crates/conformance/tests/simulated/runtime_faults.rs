@@ -1,0 +1,142 @@
+//! Runtimes that are old, broken, absent or incomplete.
+
+use amdmem::{DeviceMemory, Options, Runtime};
+use amdmem_conformance::{
+    c_call,
+    hip::{Hip, Loaded},
+};
+use amdmem_sim::judge;
+
+use crate::support::*;
+
+const DESKTOP_FREE: u64 = 24560 - 3072 - 8;
+
+/// A machine whose ROCm is the faulty fixture: one library under HSA's name, with HIP's as a link to it.
+fn faulty(flags: &[&str]) -> Sim {
+    let sim = Sim::new(&desktop());
+    let (root, hsa) = (sim.path("rocm"), sim.path("rocm/lib/libhsa-runtime64.so.1"));
+    if std::env::var_os("AMDSIM_MACHINE").is_none() {
+        compile(
+            "faulty_rocm.c",
+            &hsa,
+            &[&["-shared", "-fPIC", "-Wl,-soname,libhsa-runtime64.so.1"], flags].concat(),
+        );
+        let link_hsa = ["-shared", "-x", "none", "-Wl,--no-as-needed,-rpath,$ORIGIN", hsa.to_str().unwrap()];
+        compile("empty.c", &sim.path("rocm/lib/libamdhip64.so.7"), &link_hsa);
+    }
+    sim.env("ROCM_PATH", root)
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn each_foreign_call_fails_in_turn() {
+    const CALLS: usize = 40;
+    let mut sim = faulty(&[]);
+    for call in 1..=CALLS {
+        sim = sim.env("FAILING_CALL", call.to_string());
+        inside(&sim, || {
+            let memory =
+                Options::new().runtime(Runtime::Start).open().unwrap().device(0).unwrap().memory().unwrap();
+            assert_eq!(memory.free() / MIB, DESKTOP_FREE);
+            assert!(memory.obtainable() <= (24560 - 8) * MIB);
+            assert!(
+                memory.largest_allocation().is_some()
+                    || warnings_of(&memory).contains(&"runtime-unavailable".to_owned())
+            );
+            assert!(
+                (c_call!(Loaded::open("libhsa-runtime64.so.1"), calls_made()) as usize) < CALLS,
+                "some calls never get their turn"
+            );
+        });
+    }
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn a_missing_symbol_is_named() {
+    for symbol in [
+        "hsa_init",
+        "hsa_system_get_info",
+        "hsa_iterate_agents",
+        "hsa_agent_get_info",
+        "hipGetDeviceCount",
+        "hipDeviceTotalMem",
+    ] {
+        let run = amdmem(&faulty(&[&format!("-D{symbol}=absent")]), "compare --json")
+            .ending(0)
+            .saying(&format!("no symbol {symbol}"));
+        assert_eq!(mib(&run.json()["devices"][0]["free"]), DESKTOP_FREE);
+    }
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn a_missing_or_broken_library_is_named() {
+    let sim = Sim::new(&desktop());
+    let root = sim.path("rocm");
+    let sim = sim.env("ROCM_PATH", &root);
+    amdmem(&sim, "compare").ending(0).saying("no HIP library was found");
+    amdmem(&sim, "verify").ending(3).saying("no HIP library was found");
+    std::fs::create_dir_all(root.join("lib")).unwrap();
+    std::fs::write(root.join("lib/libamdhip64.so.6"), "").unwrap();
+    amdmem(&sim, "compare").ending(0).saying("libamdhip64.so.6 does not load").saying("too short");
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn a_runtime_that_crashes_or_hangs_harms_only_the_child() {
+    for (fault, words) in [("crash", "crashed"), ("hang", "hung")] {
+        let sim = faulty(&[]).env("HIP_FAULT", fault);
+        let listed = amdmem(&sim, "compare --json --runtime-timeout 2s").ending(0).json();
+        assert!(listed["runtime_error"].as_str().unwrap().contains(words));
+        assert_eq!(mib(&listed["devices"][0]["free"]), DESKTOP_FREE);
+        amdmem(&sim, "verify --runtime-timeout 2s").ending(1).saying(words).saying("amdmem_snapshot");
+    }
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn an_inflated_or_wrapped_free_is_refused() {
+    for available_error in [10 * GIB as i64, -(20 * GIB as i64)] {
+        on(
+            &machine(64 * GIB, [Gpu { vram_used: 9 * GIB, kfd_used: 8 * GIB, available_error, ..card() }]),
+            || {
+                let hip = Hip::start();
+                assert!(hip.mem_get_info().0 > 24560 * MIB);
+                let memory = DeviceMemory::query().unwrap();
+                assert_eq!(warnings_of(&memory), ["runtime-free-invalid"]);
+                let amounts = judge::fill(&mut hip.allocator());
+                amounts
+                    .judge_free(memory.free(), 0)
+                    .and(amounts.judge_grant("obtainable", memory.obtainable(), 100 * MIB))
+                    .unwrap();
+            },
+        );
+    }
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn rocm_5_2_lacks_the_free_attribute() {
+    let gpu = Gpu {
+        gfx: "gfx1030".into(),
+        device_id: "0x73bf".into(),
+        vram_used: 9 * GIB,
+        kfd_used: 8 * GIB,
+        ..card()
+    };
+    let sim = Sim::new(&machine(12 * GIB, [gpu])).env("AMDSIM_EVENTS", "1");
+    let libraries = cache().join("rocm5/usr/lib/x86_64-linux-gnu");
+    std::os::unix::fs::symlink(&libraries, sim.path("lib")).unwrap();
+    let root = sim.path("");
+    inside(&sim.env("ROCM_PATH", root).env("LD_LIBRARY_PATH", libraries), || {
+        let hip = Hip::start();
+        assert_eq!(hip.mem_get_info().0, 24560 * MIB);
+        let memory = DeviceMemory::query_current().unwrap();
+        assert!(memory.runtime_started() && warnings_of(&memory) == ["runtime-free-unavailable"]);
+        judge::fill(&mut hip.allocator()).judge_free(memory.free(), 0).unwrap();
+        // This HIP refuses a buffer that is larger than the host's RAM.
+        assert_eq!(memory.largest_allocation(), Some(12 * GIB));
+        assert!(hip.malloc(12 * GIB + 2 * MIB).is_none() && hip.malloc(12 * GIB).is_some());
+    });
+}

@@ -1,0 +1,258 @@
+//! The real loader against the stand-in library: on Linux as WSL2, and as a Windows program under Wine.
+
+use std::{fs, os::unix::fs::symlink, process::Command};
+
+use amdmem_conformance::cases;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const PLATFORMS: [&str; 2] = ["wsl", "windows"];
+
+fn xtx() -> Value {
+    let wddm = json!({ "dedicated": 24517 * MIB, "shared": 16 * GIB, "budget": 23749 * MIB, "own_usage": 424 * MIB, "resident": 3326 * MIB });
+    json!({ "name": "AMD Radeon RX 7900 XTX™", "device_id": "0x744c", "wddm": wddm })
+}
+
+fn varied(mut gpu: Value, changes: Value) -> Value {
+    gpu["wddm"].as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    gpu
+}
+
+fn adapters(platform: &str, gpus: Value) -> Value {
+    json!({ "platform": platform, "mem_total": 16 * GIB, "env": { "HSA_ENABLE_DXG_DETECTION": "1" }, "gpus": gpus })
+}
+
+fn run(description: &Value, program: &str, words: &str) -> Run {
+    let sim = Sim::from_json(description);
+    let mut command = if description["platform"] == "wsl" {
+        ["libdxcore.so", "libamdhip64.so.7"]
+            .into_iter()
+            .for_each(|name| symlink(built("libwddm_standin.so"), sim.path(name)).unwrap());
+        let mut command = sim.command(built(program));
+        command.env("LD_LIBRARY_PATH", sim.path("")).env_remove("ROCM_PATH");
+        command
+    } else {
+        let windows = built("../x86_64-pc-windows-msvc/debug");
+        fs::create_dir(sim.path("bin")).unwrap();
+        symlink(windows.join("wddm_standin.dll"), sim.path("bin/amdhip64_7.dll")).unwrap();
+        let mut command = Command::new(checkout().join("scripts/windows/wine"));
+        command.arg(windows.join(format!("{program}.exe"))).env("WINEDLLOVERRIDES", "gdi32=n");
+        command
+            .env("AMDSIM_MACHINE", sim.description())
+            .env("HIP_PATH", format!("Z:{}", sim.folder.path().display()));
+        command.envs(
+            description["env"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(name, value)| (name, value.as_str().unwrap())),
+        );
+        command
+    };
+    Run::of(command.args(words.split_whitespace()))
+}
+
+fn first_device(description: &Value, words: &str) -> Value {
+    run(description, "amdmem", &format!("{words} --json")).ending(0).json()["devices"][0].take()
+}
+
+/// Without the warning that every Windows reading has.
+fn other_warnings(device: &Value) -> Vec<String> {
+    warnings(device).into_iter().filter(|code| code != "windows-hip-blind").collect()
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn both_platforms_give_the_same_figures_and_replay_here() {
+    for platform in PLATFORMS {
+        let description = adapters(platform, json!([xtx()]));
+        let device = first_device(&description, "");
+        assert_eq!(
+            ["total", "usable", "obtainable", "free"].map(|key| mib(&device[key])),
+            [24517, 24517, 23325, 21191]
+        );
+        assert_eq!((&device["name"], &device["pci"]), (&xtx()["name"], &json!("0000:03:00.0")));
+        assert_eq!(warnings(&device), if platform == "windows" { &["windows-hip-blind"][..] } else { &[] });
+        assert!(device.to_string().contains("this process holds 424, other programs 2902"));
+
+        let saved = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&saved, run(&description, "amdmem", "snapshot").ending(0).stdout).unwrap();
+        assert_eq!(
+            amdmem_here(["--json", "--from", saved.path().to_str().unwrap()]).json()["devices"][0],
+            device
+        );
+    }
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn a_poll_is_two_calls_and_no_allocation_and_handles_are_closed() {
+    for platform in PLATFORMS {
+        let others = json!([{ "vendor_id": 0x10de }, { "vendor_id": 0x1414, "software": true }, { "software": true }, xtx()]);
+        let report = run(&adapters(platform, others), "wddm-probe", "").ending(0).json();
+        assert_eq!(
+            report,
+            json!({ "same": true, "allocations": 0, "calls_per_poll": 2, "handles_open": 1, "handles_left": 0 })
+        );
+    }
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn lesser_drivers_give_the_best_sound_figures() {
+    for platform in PLATFORMS {
+        for (changes, free, expected) in [
+            (json!({ "resident": 500 * MIB }), 23325, &[][..]),
+            (json!({ "version": 2700, "shared_resident": GIB }), 21191, &["wddm-no-groups"]),
+            (json!({ "version": 2600, "untyped": true, "shared_resident": GIB }), 21191, &["wddm-no-groups"]),
+            (json!({ "version": 3000, "small_bar": true }), 21191, &["wddm-no-groups", "wddm-small-bar"]),
+            (json!({ "statistics": "refused" }), 23325, &["input-unreadable"]),
+            (json!({ "statistics": "blank" }), 23325, &["input-unreadable"]),
+            (json!({ "no_budget": true }), 21191, &["input-unreadable"]),
+        ] {
+            let device = first_device(&adapters(platform, json!([varied(xtx(), changes.clone())])), "");
+            assert!(
+                mib(&device["free"]) == free && other_warnings(&device) == expected,
+                "{changes}: {device}"
+            );
+        }
+        let blind = varied(xtx(), json!({ "no_budget": true, "statistics": "blank" }));
+        run(&adapters(platform, json!([blind])), "amdmem", "")
+            .ending(3)
+            .saying("update the AMD display driver");
+        run(&adapters(platform, json!([{ "vendor_id": 0x8086 }])), "amdmem", "").ending(3).saying("0x1002");
+    }
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn each_call_fails_in_turn_and_a_removed_adapter_is_gone() {
+    let mut description = adapters("wsl", json!([xtx()]));
+    for call in 1..=20 {
+        description["failing_call"] = json!(call);
+        let listed = run(&description, "amdmem", "--json").json();
+        let device = &listed["devices"][0];
+        let explained = listed["error"].is_string() || device["error"].is_string();
+        assert!(
+            explained || mib(&device["free"]) == 21191 || !warnings(device).is_empty(),
+            "call {call}: {listed}"
+        );
+    }
+    description["removed_from_call"] = json!(16);
+    run(&description, "amdmem", "").ending(3).saying("the device is gone");
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn an_apu_adds_its_shared_memory() {
+    let apu = json!({ "device_id": "0x1586", "wddm": { "dedicated": 4 * GIB, "resident": GIB, "shared": 256 * MIB, "shared_resident": 56 * MIB } });
+    for platform in PLATFORMS {
+        let device = first_device(&adapters(platform, json!([apu])), "");
+        assert_eq!(
+            [&device["total"], &device["free"], &device["dedicated"]["free"], &device["shared"]["free"]]
+                .map(mib),
+            [4352, 3272, 3072, 200]
+        );
+        assert_eq!(
+            other_warnings(&device),
+            if platform == "wsl" { &["wsl-host-ram-unknown"][..] } else { &[] }
+        );
+    }
+    // One budget for both kinds of memory, and one for each.
+    for (changes, free) in [
+        (json!({ "budget": 4200 * MIB, "shared_budget": 0 }), 3176),
+        (json!({ "shared_budget": 100 * MIB }), 3172),
+    ] {
+        assert_eq!(
+            mib(&first_device(&adapters("wsl", json!([varied(apu.clone(), changes)])), "")["free"]),
+            free
+        );
+    }
+    // More shared memory than the host has: Windows' RAM limits it, and a WSL guest's does not.
+    let vast = varied(apu, json!({ "shared": 8192 * GIB }));
+    assert_eq!(first_device(&adapters("windows", json!([vast])), "")["limited_by"], "host-memory");
+    assert_eq!(first_device(&adapters("wsl", json!([vast])), "")["limited_by"], "shared-memory");
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn ordinals_are_uncertain_until_hip_answers() {
+    for platform in PLATFORMS {
+        let mut unsupported = xtx();
+        unsupported["unsupported"] = json!(true);
+        let description = adapters(platform, json!([unsupported, xtx()]));
+        assert_eq!(other_warnings(&first_device(&description, "")), ["hip-ordinal-uncertain"]);
+        let devices = run(&description, "amdmem", "compare --json").ending(0).json()["devices"].take();
+        assert!(
+            devices[0]["hip_ordinal"].is_null()
+                && devices[1]["hip_ordinal"] == 0
+                && other_warnings(&devices[1]).is_empty(),
+            "{devices}"
+        );
+    }
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn wsl_without_its_parts_names_the_remedy() {
+    let mut description = adapters("wsl", json!([xtx()]));
+    description["env"] = json!({});
+    assert_eq!(mib(&first_device(&description, "")["free"]), 21191);
+    run(&description, "amdmem", "compare").ending(0).saying("Set HSA_ENABLE_DXG_DETECTION=1");
+    amdmem(&Sim::from_json(&description), "").ending(3).saying("-v /usr/lib/wsl/lib");
+    let no_device =
+        Description { kernel: Some("6.6.87.2-microsoft-standard-WSL2".into()), ..machine(GIB, []) };
+    amdmem(&Sim::new(&no_device), "").ending(3).saying("--device /dev/dxg");
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn verify_checks_residency() {
+    run(&adapters("wsl", json!([xtx()])), "amdmem", "verify").ending(0).saying("ok residency");
+    let spilling = adapters("wsl", json!([varied(xtx(), json!({ "withheld": 8 * GIB }))]));
+    let report = run(&spilling, "amdmem", "verify --json").ending(1).json();
+    assert!(
+        report["stopped_by"] == "eviction" && mib(&report["allocated"]) < 14 * 1024,
+        "{}",
+        report["checks"]
+    );
+}
+
+#[test]
+#[cfg_attr(not(all(prepared, shared)), ignore = "needs scripts/test and AMDMEM_SHARED")]
+fn every_wddm_case_is_right() {
+    for mut case in cases::load(&PLATFORMS) {
+        let gpu = case["gpus"][0].clone();
+        let wddm = |key: &str| gpu["wddm"][key].as_u64().unwrap();
+        case["env"] = json!({ "HSA_ENABLE_DXG_DETECTION": "1" });
+        // Wine shows this machine's RAM, so the case's own is put into a snapshot.
+        let mut snapshot = run(&case, "amdmem", "snapshot --start-runtime").ending(0).json();
+        if case["platform"] == "windows" {
+            snapshot["answers"]["windows_memory"] =
+                json!({ "Ok": { "total": case["mem_total"], "available": case["mem_total"] } });
+        }
+        let comparison = amdmem::Snapshot::parse(snapshot.to_string().as_bytes())
+            .unwrap()
+            .replay()
+            .unwrap()
+            .device(0)
+            .unwrap()
+            .compare()
+            .unwrap();
+        let memory = comparison.memory;
+        assert_eq!(comparison.raw[0].total, gpu["hip"]["total"].as_u64());
+        if gpu["apu"] == true {
+            let total = wddm("dedicated") + wddm("shared");
+            assert_eq!(
+                (memory.usable(), memory.free()),
+                (total, total - wddm("resident")),
+                "{}",
+                case["name"]
+            );
+        } else {
+            assert_eq!(json!(memory.free()), gpu["truth"]["free"], "{}", case["name"]);
+        }
+        assert!(cases::agrees(memory.usable(), gpu["truth"]["total"].as_u64().unwrap()), "{}", case["name"]);
+    }
+}

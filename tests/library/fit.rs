@@ -1,0 +1,128 @@
+//! Plans and waits.
+
+use std::{thread, time::Duration};
+
+use amdmem::{ErrorKind, Fit, Plan, Selector, WaitOutcome};
+use amdmem_sim::{Description, Gpu, Kind, machines::*};
+
+use crate::support::Root;
+
+fn short(fit: &Fit) -> Vec<(&str, u64)> {
+    fit.pools
+        .iter()
+        .filter(|pool| pool.shortfall > 0)
+        .map(|pool| (pool.name.as_str(), pool.shortfall))
+        .collect()
+}
+
+#[test]
+fn host_ram_is_spent_once() {
+    let machine = Root::new(&strix_halo(40 * GIB));
+    let machine = machine.open();
+    let plan = Plan::new().device(0, 30 * GIB).host(15 * GIB);
+    assert_eq!(short(&machine.fit(&plan).unwrap()), [("host RAM", 5 * GIB + Plan::DEFAULT_MARGIN)]);
+    assert_eq!(machine.room_for(0, &Plan::new().host(15 * GIB).margin(GIB)).unwrap(), 24 * GIB);
+}
+
+#[test]
+fn a_carveout_is_not_host_ram() {
+    assert!(
+        Root::new(&large_carveout())
+            .open()
+            .fit(&Plan::new().device(0, 90 * GIB).host(15 * GIB))
+            .unwrap()
+            .fits
+    );
+}
+
+#[test]
+fn only_the_hosts_part_obeys_a_memory_cgroup() {
+    let root = Root::new(&Description { cgroup_memory_max: Some(8 * GIB), ..strix_halo(100 * GIB) });
+    let fit = |host| root.open().fit(&Plan::new().margin(0).device(0, 80 * GIB).host(host)).unwrap();
+    assert!(fit(8 * GIB).fits);
+    assert_eq!(short(&fit(9 * GIB)), [("memory cgroup", GIB)]);
+
+    root.write("sys/fs/cgroup/memory.current", format!("{}\n", 7 * GIB));
+    root.write("sys/fs/cgroup/memory.stat", format!("inactive_file {}\nactive_file {GIB}\n", 4 * GIB));
+    assert_eq!(short(&fit(8 * GIB)), [("memory cgroup", 2 * GIB)]);
+}
+
+#[test]
+fn a_device_named_twice_is_one_pool() {
+    let plan = Plan::new().device(0, 12 * GIB).device("03:00.0".parse::<Selector>().unwrap(), 12 * GIB);
+    let fit = Root::new(&desktop()).open().fit(&plan).unwrap();
+    assert_eq!((fit.fits, fit.pools.len(), fit.pools[0].requested), (false, 1, 24 * GIB));
+}
+
+#[test]
+fn partitions_that_share_their_memory_spend_it_once() {
+    let gpus: Vec<_> = mi300x(5, 2).into_iter().map(|gpu| Gpu { undivided: true, ..gpu }).collect();
+    let root = Root::new(&machine(1024 * GIB, gpus));
+    assert!(root.open().fit(&Plan::new().device(0, 150 * GIB)).unwrap().fits);
+    assert!(!root.open().fit(&Plan::new().device(0, 150 * GIB).device(1, 50 * GIB)).unwrap().fits);
+}
+
+#[test]
+fn an_unknown_buffer_limit_is_said() {
+    let fit = Root::new(&desktop()).open().fit(&Plan::new().device(0, GIB).largest_buffer(0, GIB)).unwrap();
+    assert!(fit.fits && fit.caveats[0].contains("unknown"));
+}
+
+#[test]
+fn a_shared_uuid_lists_its_partitions() {
+    let root = Root::new(&machine(1024 * GIB, [mi300x(5, 2), mi300x(6, 1)].concat()));
+    let open = |word: &str| root.open().device(word.parse::<Selector>().unwrap());
+    let error = open("GPU-5105").unwrap_err();
+    assert!(
+        error.to_string().contains("0000:05:00.0 (HIP device 0), 0000:05:00.1 (HIP device 1)"),
+        "{error}"
+    );
+    assert_eq!(open("gpu-5106").unwrap().hip_ordinal(), Some(2));
+    assert_eq!(open("0000:05:00.1").unwrap().hip_ordinal(), Some(1));
+    assert_eq!(open("3").unwrap_err().kind(), ErrorKind::NoSuchDevice);
+}
+
+#[test]
+fn a_wait_ends_in_each_of_its_ways() {
+    let mut root = Root::new(&desktop());
+    let held = root.kernel.allocate(7, 0, Kind::Device, 10 * GIB).unwrap();
+    root.tree.update(&root.kernel, &[7]).unwrap();
+    let machine = root.open();
+    let plan = Plan::new().device(0, 20 * GIB);
+
+    assert_eq!(
+        machine.wait(&Plan::new().device(0, 30 * GIB), None, || false).unwrap().outcome,
+        WaitOutcome::Impossible
+    );
+    assert_eq!(
+        machine.wait(&plan, Some(Duration::from_millis(30)), || false).unwrap().outcome,
+        WaitOutcome::TimedOut
+    );
+    assert_eq!(machine.wait(&plan, Some(Duration::MAX), || true).unwrap().outcome, WaitOutcome::Cancelled);
+
+    // Released during the second look, the memory is seen by the third.
+    let mut looks = 0;
+    let release = || {
+        looks += 1;
+        if looks == 2 {
+            root.kernel.free(held);
+            root.tree.update(&root.kernel, &[]).unwrap();
+        }
+        looks > 2
+    };
+    assert_eq!(machine.wait(&plan, None, release).unwrap().outcome, WaitOutcome::Ready);
+}
+
+#[test]
+fn only_a_caller_who_asks_gets_an_old_reading() {
+    let mut root = Root::new(&desktop());
+    let device = root.open().device(0).unwrap();
+    let (mut long, mut brief) = (device.cached(Duration::MAX), device.cached(Duration::from_millis(20)));
+    let before = long.memory().unwrap().free();
+    assert_eq!(brief.memory().unwrap().free(), before);
+    root.kernel.allocate(7, 0, Kind::Device, GIB).unwrap();
+    root.tree.update(&root.kernel, &[7]).unwrap();
+    assert_eq!(device.free().unwrap(), before - GIB);
+    thread::sleep(Duration::from_millis(21));
+    assert_eq!((long.memory().unwrap().free(), brief.memory().unwrap().free()), (before, before - GIB));
+}

@@ -1,0 +1,9 @@
+//! The library against the simulator's files and books. These tests need no ROCm.
+#![cfg(target_os = "linux")]
+
+mod file_faults;
+mod fit;
+mod holders;
+mod properties;
+mod snapshots;
+mod support;

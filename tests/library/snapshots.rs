@@ -1,0 +1,168 @@
+//! Recording, replaying, and opening snapshots as people hand them over.
+
+use std::fs;
+
+use amdmem::{Device, ErrorKind, Machine, Snapshot};
+use amdmem_sim::{Description, HostMemory, machines::*};
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::support::{Root, assert_ordered, replay, seeds};
+
+/// Frozen samples of format 1. Never edit them: every later release must open them.
+const LINUX: &str = include_str!("../snapshots/format-1-linux.json");
+const WINDOWS: &str = include_str!("../snapshots/format-1-windows.json");
+
+fn readings(machine: &Machine) -> Value {
+    let reading = |device: &Device| json!([device.name(), device.hip_ordinal(), device.memory().unwrap()]);
+    machine.devices().iter().map(reading).collect()
+}
+
+#[test]
+fn frozen_samples_open_whole() {
+    for (text, usable, free) in [(LINUX, 96 * GIB, 103058210816), (WINDOWS, 24517 * MIB, 21191 * MIB)] {
+        let snapshot = Snapshot::parse(text.as_bytes()).unwrap();
+        let memory = snapshot.replay().unwrap().device(0).unwrap().memory().unwrap();
+        assert_eq!((memory.usable(), memory.free()), (usable, free));
+        assert_eq!(
+            serde_json::from_str::<Value>(&snapshot.to_json()).unwrap(),
+            serde_json::from_str::<Value>(text).unwrap()
+        );
+    }
+}
+
+#[test]
+fn a_replay_gives_what_the_machine_gave() {
+    let host = Some(HostMemory { mem_total: 125 * GIB, mem_available: 18 * GIB });
+    let container =
+        Description { host, mem_total: 8 * GIB, cgroup_memory_max: Some(8 * GIB), ..strix_halo(7 * GIB) };
+    for description in
+        [desktop(), container, machine(1024 * GIB, mi300x(5, 4)), machine(500 * GIB, mi300a(4))]
+    {
+        let root = Root::new(&description);
+        assert_eq!(readings(&replay(&root.snapshot())), readings(&root.open()));
+    }
+}
+
+#[test]
+fn names_and_serial_numbers_stay_behind() {
+    let mut description = strix_halo(40 * GIB);
+    description.gpus.extend(mi300x(9, 2));
+    let root = Root::new(&description);
+    root.write("proc/self/cgroup", "1:name=systemd:/alice.slice\n0::/alice.slice/laptop.scope\n");
+    root.write("sys/fs/cgroup/alice.slice/memory.max", format!("{}\n", 8 * GIB));
+    root.write("sys/fs/cgroup/alice.slice/memory.current", "0\n");
+    root.write("proc/self/mountinfo", "1 0 0:1 / /home/alice rw - nfs laptop:/ rw\n");
+    root.write("proc/sys/kernel/osrelease", "6.18.0-alice\n");
+
+    let snapshot = root.snapshot();
+    let serial = description.gpus[1].unique_id;
+    for private in
+        ["alice", "laptop", &serial.to_string(), &format!("{serial:x}"), root.folder.path().to_str().unwrap()]
+    {
+        assert!(!snapshot.to_string().contains(private), "{private}");
+    }
+    let replayed = replay(&snapshot);
+    assert_eq!(readings(&replayed), readings(&root.open()));
+    let uuids: Vec<_> = replayed.devices().iter().map(Device::uuid).collect();
+    assert!(uuids[0].is_none() && uuids[1].is_some() && uuids[1] == uuids[2]);
+}
+
+fn utf16(text: &str, unit: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(unit).collect()
+}
+
+#[test]
+fn it_opens_as_people_save_and_paste_it() {
+    let expected = readings(&Snapshot::parse(LINUX.as_bytes()).unwrap().replay().unwrap());
+    let crlf = LINUX.replace('\n', "\r\n");
+    let marked = format!("\u{feff}{crlf}");
+    for (form, bytes) in [
+        ("CRLF", crlf.clone().into_bytes()),
+        ("a byte-order mark", marked.clone().into_bytes()),
+        ("PowerShell", utf16(&marked, u16::to_le_bytes)),
+        ("big-endian", utf16(&marked, u16::to_be_bytes)),
+        ("UTF-16 with no mark", utf16(LINUX, u16::to_le_bytes)),
+        (
+            "a fence",
+            format!("My 27\" rig {{fails}} :-{{ \"now\n\n```json\n{LINUX}```\nThanks }}").into_bytes(),
+        ),
+        ("a report", format!("{{\"passed\": true, \"snapshot\": {LINUX}}}").into_bytes()),
+    ] {
+        assert_eq!(readings(&Snapshot::parse(&bytes).expect(form).replay().unwrap()), expected, "{form}");
+    }
+}
+
+#[test]
+fn a_refusal_gives_the_cause() {
+    for (bytes, cause) in [
+        (LINUX[..LINUX.len() / 2].to_owned(), "cut short"),
+        (format!("```json\n{}\n```\n", &LINUX[..LINUX.len() - 9]), "cut short"),
+        (
+            LINUX
+                .replace("\"amdmem_snapshot\": 1", "\"amdmem_snapshot\": 2")
+                .replace("\"files\"", "\"other\""),
+            "format 2",
+        ),
+        (LINUX.replace("\"linux\"", "7"), "damaged"),
+        ("{\"format\": 1, \"devices\": []}".to_owned(), "amdmem snapshot"),
+        (" \n".to_owned(), "empty"),
+        (format!("{{\"amdmem_snapshot\": 1, \"x\": {}", "[".repeat(1 << 20)), "deeper than 128"),
+    ] {
+        let error = Snapshot::parse(bytes.as_bytes()).unwrap_err();
+        assert!(error.kind() == ErrorKind::InvalidInput && error.to_string().contains(cause), "{error}");
+    }
+    assert!(Snapshot::read(std::io::repeat(b' ')).unwrap_err().to_string().contains("larger than 16 MiB"));
+}
+
+#[test]
+fn saving_replaces_the_file_in_one_step() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, old) = (folder.path().join("machine.json"), folder.path().join("old"));
+    fs::write(&path, "before").unwrap();
+    fs::hard_link(&path, &old).unwrap();
+    let snapshot = Snapshot::parse(LINUX.as_bytes()).unwrap();
+    snapshot.save(&path).unwrap();
+    assert_eq!(Snapshot::load(&path).unwrap().to_json(), snapshot.to_json());
+    assert_eq!(fs::read_to_string(old).unwrap(), "before");
+    assert_eq!(snapshot.save(folder.path().join("no/such.json")).unwrap_err().kind(), ErrorKind::Io);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+}
+
+/// Replaces some runs of digits, in JSON numbers and in the recorded files alike.
+fn with_wild_numbers(text: &str, rng: &mut Rng) -> String {
+    const WILD: [&str; 7] =
+        ["0", "1", "4096", "4294967295", "72057594037927935", "9223372036854775808", "18446744073709551615"];
+    let runs = text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    let vary = |run| match str::from_utf8(run).unwrap() {
+        digits if digits.len() > 2 && digits.parse::<u64>().is_ok() && rng.u8(..12) == 0 => {
+            WILD[rng.usize(..WILD.len())]
+        }
+        other => other,
+    };
+    runs.map(vary).collect()
+}
+
+#[test]
+fn no_numbers_break_the_rules() {
+    let recorded = [machine(1024 * GIB, mi300x(5, 2)), machine(500 * GIB, mi300a(2)), desktop()]
+        .map(|description| Root::new(&description).snapshot().to_string());
+    let samples =
+        [LINUX, WINDOWS, &WINDOWS.replace("29772", "5510"), &recorded[0], &recorded[1], &recorded[2]];
+    let mut polled = 0;
+    for seed in seeds(3000) {
+        let text = with_wild_numbers(samples[seed as usize % samples.len()], &mut Rng::with_seed(seed));
+        let Ok(machine) = Snapshot::parse(text.as_bytes()).and_then(|snapshot| snapshot.replay()) else {
+            continue;
+        };
+        let _ = machine.fit(&amdmem::Plan::new().device(0, u64::MAX).host(u64::MAX));
+        for comparison in
+            machine.devices().iter().filter_map(|device| device.holders().and(device.compare()).ok())
+        {
+            assert_ordered(&comparison.memory);
+            assert!(comparison.memory.findings().iter().all(|finding| finding.message().ends_with('.')));
+            polled += 1;
+        }
+    }
+    assert!(polled > 0);
+}
