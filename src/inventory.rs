@@ -147,7 +147,7 @@ impl Inventory {
         let place = self.place(index);
         let hip = runtime.hip().zip(place.ordinal).and_then(|(hip, ordinal)| {
             let device = hip.devices.get(ordinal)?;
-            Some(HipFigures { version: hip.version, total: device.total.ok()?, free: device.free.ok() })
+            Some(HipFigures { total: device.total.ok()?, free: device.free.ok() })
         });
         Context {
             platform: *platform,

@@ -3,8 +3,7 @@
 use std::{cmp::Reverse, fmt};
 
 use crate::{
-    Finding,
-    facts::{self, Fact, Fault},
+    Finding, facts,
     rules::{self, Figures, runtime::Context},
 };
 
@@ -138,11 +137,7 @@ impl DeviceMemory {
     /// The largest single buffer that HIP accepts. It is unknown unless HIP was asked: see
     /// [`Runtime::AskHip`](crate::Runtime::AskHip).
     pub fn largest_allocation(&self) -> Option<u64> {
-        let ram: Fact<u64> = match &self.basis {
-            Basis::Amdgpu(profile, _) => profile.ram,
-            Basis::Wddm(..) => Err(Fault::NotRead),
-        };
-        self.context.largest_allocation(self.usable(), ram)
+        self.context.largest_allocation(self.usable())
     }
 
     /// Whether the reading was made beside a started ROCm runtime.

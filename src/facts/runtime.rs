@@ -49,6 +49,7 @@ impl HsaAgent {
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct HipAnswers {
     /// major × 10⁷ + minor × 10⁵ + patch.
+    #[cfg_attr(not(feature = "serde"), allow(dead_code, reason = "it is only recorded"))]
     pub version: Option<u32>,
     /// By ordinal.
     pub devices: Vec<HipDevice>,

@@ -10,9 +10,6 @@ use crate::{
 /// The first queue's 140 MiB of scratch, and an allowance for code objects and library workspaces.
 pub(crate) const STARTUP_ESTIMATE: u64 = 512 * MIB;
 
-/// HIP before 6.3 also refuses a buffer larger than the host's RAM (`ihipMalloc`).
-const FIRST_WITHOUT_RAM_LIMIT: u32 = 60_300_000;
-
 /// The limits that a user sets on purpose.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Caps {
@@ -54,7 +51,6 @@ fn percent_of(bytes: u64, percent: u8) -> u64 {
 /// HIP's answers when the device was opened.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct HipFigures {
-    pub version: Option<u32>,
     pub total: u64,
     pub free: Option<u64>,
 }
@@ -74,13 +70,11 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub fn largest_allocation(&self, usable: u64, ram: Fact<u64>) -> Option<u64> {
+    pub fn largest_allocation(&self, usable: u64) -> Option<u64> {
         // Windows' HIP lets a buffer spill, so its total is no limit.
         let hip = self.hip.filter(|_| self.platform != Platform::Windows)?;
         let default_percent = if hip.total <= 512 * MIB { 75 } else { 100 };
-        let by_total = percent_of(hip.total, self.caps.single_percent.unwrap_or(default_percent));
-        let by_ram = ram.ok().filter(|_| hip.version.is_none_or(|version| version < FIRST_WITHOUT_RAM_LIMIT));
-        Some(by_total.min(by_ram.unwrap_or(u64::MAX)).min(usable))
+        Some(percent_of(hip.total, self.caps.single_percent.unwrap_or(default_percent)).min(usable))
     }
 
     pub fn findings(&self, uncapped: &Figures, pool: u64, findings: &mut Vec<Finding>) {

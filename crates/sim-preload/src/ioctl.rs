@@ -127,8 +127,8 @@ fn kfd(request: u32, argument: Argument) -> Result<(), c_int> {
         0x18 | 0x19 => argument.set(20, argument.get::<u32>(16)),
         // GET_CLOCK_COUNTERS, which ROCr 5.2 insists on: the last is a frequency.
         0x05 => argument.set(0, [0, 0, 0, 1_000_000_000u64]),
-        // SET_MEMORY_POLICY, ACQUIRE_VM, RUNTIME_ENABLE
-        0x04 | 0x15 | 0x25 => {}
+        // SET_MEMORY_POLICY, SET_SCRATCH_BACKING_VA, GET_TILE_CONFIG, SET_TRAP_HANDLER, ACQUIRE_VM, RUNTIME_ENABLE
+        0x04 | 0x11..=0x13 | 0x15 | 0x25 => {}
         _ => return Err(libc::EINVAL),
     }
     Ok(())

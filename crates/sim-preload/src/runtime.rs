@@ -1,21 +1,8 @@
-//! What the runtime learns by other ways than the driver.
+//! A fault of the runtime, not of the driver.
 
-use std::ffi::{c_int, c_long, c_void};
+use std::ffi::c_void;
 
 const POOL_INFO_SIZE: u32 = 2;
-
-fn setting(name: &str) -> Option<u64> {
-    std::env::var(name).ok()?.parse().ok()
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn sysconf(name: c_int) -> c_long {
-    match (name == libc::_SC_PHYS_PAGES).then(|| setting("AMDSIM_RAM")).flatten() {
-        Some(ram) => (ram / 4096) as c_long,
-        // SAFETY: it takes no pointer.
-        None => unsafe { next!(c"sysconf" as unsafe extern "C" fn(c_int) -> c_long)(name) },
-    }
-}
 
 /// Makes HIP cap its total, as the runtimes with the half-of-RAM fault did. Callers that look the symbol up
 /// in HSA itself still see the true size, as they did there.
@@ -28,7 +15,11 @@ unsafe extern "C" fn hsa_amd_memory_pool_get_info(pool: u64, attribute: u32, val
         let status = std::mem::transmute::<*mut c_void, unsafe extern "C" fn(u64, u32, *mut c_void) -> u32>(
             real,
         )(pool, attribute, value);
-        if let Some(cap) = setting("AMDSIM_POOL_CAP").filter(|_| status == 0 && attribute == POOL_INFO_SIZE) {
+        if let Some(cap) = std::env::var("AMDSIM_POOL_CAP")
+            .ok()
+            .and_then(|cap| cap.parse::<u64>().ok())
+            .filter(|_| status == 0 && attribute == POOL_INFO_SIZE)
+        {
             *value.cast::<u64>() = cap.min(*value.cast::<u64>());
         }
         status

@@ -59,7 +59,6 @@ pub(crate) fn enter(kernel: &Kernel) -> io::Result<Tree> {
     let kept = [
         "sys/devices/system/cpu",
         "dev/pts",
-        "dev/shm",
         "dev/null",
         "dev/zero",
         "dev/full",
@@ -75,6 +74,7 @@ pub(crate) fn enter(kernel: &Kernel) -> io::Result<Tree> {
         }?;
         bind(&real(path), &stage.join(path))?;
     }
+    fs::create_dir_all(stage.join("dev/shm"))?;
     for (name, target) in [
         ("fd", "/proc/self/fd"),
         ("stdin", "fd/0"),

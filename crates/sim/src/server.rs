@@ -30,7 +30,7 @@ pub fn run(description: &Description, preload: &Path, mut command: Command) -> i
         .map(|others| others.into_string().unwrap_or_default() + ":")
         .unwrap_or_default();
     preloads += &preload.to_string_lossy();
-    command.env("LD_PRELOAD", preloads).env("AMDSIM_RAM", kernel.ram.to_string()).envs(&description.env);
+    command.env("LD_PRELOAD", preloads).envs(&description.env);
     let is_capped =
         |node: &crate::kernel::Node| node.spec.hip.total.filter(|&total| total < node.bank / 100 * 98);
     if let Some(cap) = kernel.nodes.iter().find_map(is_capped) {

@@ -164,6 +164,8 @@ impl Kernel {
             ("local_mem_size", 0),
             ("unique_id", card.spec.unique_id),
             ("num_xcc", 1),
+            ("hive_id", 0),
+            ("caches_count", 1),
         ]);
         let bank = lines(&[("heap_type", 1), ("size_in_bytes", node.bank), ("flags", 0), ("width", 256)]);
         for (name, text) in [
@@ -171,6 +173,7 @@ impl Kernel {
             ("name", "ip discovery\n".into()),
             ("properties", properties),
             ("mem_banks/0/properties", bank),
+            ("caches/0/properties", lines(&[("level", 1), ("size", 16), ("type", 9)])),
         ] {
             let text = if node.spec.denied { format!("{ERRNO_MARK}{}\n", libc::EPERM) } else { text };
             files.insert(format!("{KFD}/topology/nodes/{}/{name}", self.numa_nodes + index), text);

@@ -41,9 +41,16 @@ impl Tree {
         }
         fs::create_dir_all(self.root.join(KFD).join("proc"))?;
         self.link("sys/class/kfd/kfd", KFD)?;
+        // rocm-smi will not start without these.
+        fs::create_dir_all(self.root.join("sys/class/hwmon"))?;
+        for node in 0..kernel.numa_nodes + kernel.nodes.len() {
+            for links in ["io_links", "p2p_links"] {
+                fs::create_dir_all(self.root.join(format!("{KFD}/topology/nodes/{node}/{links}")))?;
+            }
+        }
         for (index, card) in kernel.cards.iter().enumerate() {
             self.link(&format!("sys/bus/pci/devices/{}", card.address()), &card_dir(card))?;
-            self.link(&format!("sys/class/drm/card{index}/device"), &card_dir(card))?;
+            self.drm_entry(&format!("card{index}"), &card_dir(card))?;
         }
         self.device("dev/kfd", 0, kernel.description.kfd_errno, "")?;
         for (index, node) in kernel.nodes.iter().enumerate() {
@@ -54,8 +61,11 @@ impl Tree {
             } else {
                 format!("sys/devices/platform/amdgpu_xcp_{index}")
             };
-            fs::create_dir_all(self.root.join(&owner).join("drm"))?;
-            self.link(&format!("sys/class/drm/renderD{minor}/device"), &owner)?;
+
+            for (name, text) in [("name", "amdgpu\n"), ("temp1_label", "edge\n"), ("in0_label", "vddgfx\n")] {
+                self.write(&format!("{owner}/hwmon/hwmon{index}/{name}"), text)?;
+            }
+            self.drm_entry(&format!("renderD{minor}"), &owner)?;
             self.link(&format!("sys/dev/char/226:{minor}/device"), &owner)?;
             let revision = spec.revision.as_deref().map_or(0, hex);
             let identity =
@@ -139,6 +149,14 @@ impl Tree {
         }
         self.write(path, &errno.map_or(content.to_owned(), |errno| format!("{ERRNO_MARK}{errno}\n")))?;
         File::options().write(true).open(self.root.join(path))?.set_len(DEVICE_SIZE + minor)
+    }
+
+    fn drm_entry(&self, name: &str, owner: &str) -> io::Result<()> {
+        let entry = format!("{owner}/drm/{name}");
+        // A card that is only repartitioned keeps its folder.
+        let _ = fs::remove_dir_all(self.root.join(&entry));
+        self.link(&format!("{entry}/device"), owner)?;
+        self.link(&format!("sys/class/drm/{name}"), &entry)
     }
 
     /// Relative, so that the tree works wherever it is.
