@@ -62,6 +62,14 @@ impl Files {
     }
 }
 
+pub fn read_topology() {
+    for node in fs::read_dir("/sys/class/kfd/kfd/topology/nodes").unwrap().map(|node| node.unwrap().path()) {
+        for name in ["gpu_id", "properties", "mem_banks/0/properties"] {
+            read(File::open(node.join(name)).unwrap().as_raw_fd());
+        }
+    }
+}
+
 /// Asks HSA for the last agent's available memory.
 pub fn hsa_available(hsa: Loaded) -> impl Fn() -> u64 {
     const MEMORY_AVAIL: u32 = 0xa015;

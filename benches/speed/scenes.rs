@@ -21,7 +21,7 @@ use amdmem_sim::{Description, Gpu, machines::*};
 
 use crate::{
     bare,
-    timing::{Goal::*, compare, median, report, time, typical},
+    timing::{Goal::*, compare, median, report, span, time, typical},
 };
 
 pub fn main() {
@@ -65,7 +65,7 @@ fn conduct() {
     };
     print!("{}{}{}", play(&discrete, "card"), play(&integrated, "APU"), play(&discrete, "peers"));
 
-    let first = |scene| median((0..15).map(|_| numbers(&discrete, scene)[0]).collect());
+    let first = |scene| median((0..41).map(|_| numbers(&discrete, scene)[0]).collect());
     report(
         "first reading, beside loading and starting HIP",
         Faster(200.0),
@@ -81,7 +81,7 @@ fn conduct() {
     };
     let processes = |idle_processes| numbers(&Description { idle_processes, ..desktop() }, "growth");
     let (few, many) = (cards(8), cards(80));
-    report("open and poll 80 devices, beside 8", AtMost(10.0), many[0], few[0]);
+    grown("open and poll 80 devices, beside 8", [many[0], few[0]], many[4] / few[4]);
     println!(
         "| heap for 80 devices, beside 8 | {:.0} KiB | {:.0} KiB | {:.2}× | ≤ 10× |",
         many[2] / 1024.0,
@@ -89,19 +89,18 @@ fn conduct() {
         many[2] / few[2]
     );
     let (few, many) = (processes(100), processes(1000));
-    println!(
-        "| poll among 1,000 processes, beside 100 | {:.0} µs | {:.0} µs | {:.2}× | bare calls: {:.2}× |",
-        many[1] / 1e3,
-        few[1] / 1e3,
-        many[1] / few[1],
-        many[3] / few[3]
-    );
+    grown("poll among 1,000 processes, beside 100", [many[1], few[1]], many[3] / few[3]);
     println!(
         "| heap among 1,000 processes, beside 100 | {:.0} B | {:.0} B | {:.2}× | ≤ 10× |",
         many[2],
         few[2],
         many[2] / few[2]
     );
+}
+
+/// The kernel's own lookups slow down as folders grow, so the bare calls' growth is the yardstick.
+fn grown(name: &str, [many, few]: [f64; 2], bare: f64) {
+    println!("| {name} | {} | {} | {:.1}× | bare calls: {bare:.1}× |", span(many), span(few), many / few);
 }
 
 fn polls(kind: &str) {
@@ -192,11 +191,13 @@ fn peers() {
     report("card, runtime: `query()` on two threads, beside bare calls on two", Shown, ours, theirs);
 }
 
-/// Prints the time to open and poll every device, a poll's time, the heap held, and the bare scan's time.
+/// Prints the time to open and poll every device, a poll's time, the heap held, and the times of a bare scan and a
+/// bare reading of the topology.
 fn growth() {
     let open = || Machine::open().unwrap().devices();
     let (devices, heap) = allocations::weigh(open);
     let whole = typical(|| open().iter().map(|device| device.memory().unwrap().free()).sum::<u64>());
     let files = bare::Files::open(false);
-    println!("{whole} {} {heap} {}", typical(|| devices[0].memory()), typical(|| files.scan_processes()));
+    let (poll, scan) = (typical(|| devices[0].memory()), typical(|| files.scan_processes()));
+    println!("{whole} {poll} {heap} {scan} {}", typical(bare::read_topology));
 }

@@ -13,7 +13,7 @@ use crate::{
     rules::{
         self, Depth,
         amdgpu::{
-            profile::{Pool, Profile},
+            profile::{Pool, Profile, is_apu_chip},
             topology::Gpu,
         },
         runtime::Context,
@@ -56,12 +56,14 @@ struct Attachment {
 impl Poller {
     pub fn open(inventory: &Inventory, index: usize, gpu: &Gpu, details: &Details) -> Result<Self> {
         let Inventory { files, driver, .. } = inventory;
-        let mut profile = Profile::new(gpu, details, driver)?;
+        let is_discrete = is_apu_chip(gpu, details) == Some(false);
+        let host = if is_discrete { &driver.host } else { &inventory.host()?.facts };
+        let mut profile = Profile::new(gpu, details, &driver.cards, host)?;
         let on_host = profile.pool.draws_on_host();
         if on_host {
-            profile.host = inventory.host_side();
-            let marks = rules::host::watermarks_per_node(&driver.host, profile.host.watermarks);
-            let can_spill = profile.pool == Pool::Unified && driver.host.numa_nodes.len() > 1;
+            profile.host = inventory.host()?.side;
+            let marks = rules::host::watermarks_per_node(host, profile.host.watermarks);
+            let can_spill = profile.pool == Pool::Unified && host.numa_nodes.len() > 1;
             profile.host.local_node = details.numa_node.filter(|_| can_spill).map(|node| (node, marks));
         }
         let counter = |name: &str| gpu.card.as_ref().map(|card| files.gauge(&format!("{}/{name}", card.dir)));
@@ -78,7 +80,11 @@ impl Poller {
                 .or_else(beside_bank)
                 .unwrap_or(Gauge::Failed(Fault::Missing)),
             gtt_used: counter("mem_info_gtt_used").unwrap_or(Gauge::Failed(Fault::Missing)),
-            host: if on_host { inventory.host_gauge() } else { HostGauge::Unavailable(Fault::NotRead) },
+            host: if on_host {
+                inventory.host()?.gauge(files)
+            } else {
+                HostGauge::Unavailable(Fault::NotRead)
+            },
             local_node: profile.host.local_node.map(|(node, _)| NodeGauge::open(files, node)),
             ledger: gpu.gpu_id().map_or_else(
                 |fault| LedgerGauge::Fixed(Err(fault)),

@@ -14,6 +14,7 @@ pub(crate) struct Driver {
     pub generation: Fact<u64>,
     /// Whether this process could open `/dev/kfd`.
     pub kfd_access: Fact<()>,
+    /// Only its size; `Inventory::host` has the rest.
     pub host: Host,
 }
 

@@ -1,6 +1,6 @@
 //! amdgpu's sysfs files and KFD's topology.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use super::{
     files::Files,
@@ -39,7 +39,7 @@ pub(crate) fn read_driver(files: &Files, page_size: u64) -> Driver {
         topology: numbers.map(drop),
         generation,
         kfd_access: files.device_access("/dev/kfd"),
-        host: host::read_host(files, kfd_ram, page_size),
+        host: host::read_size(files, kfd_ram, page_size),
     }
 }
 
@@ -54,15 +54,16 @@ fn read_node(files: &Files, dir: String) -> Kind {
     let bank = files
         .text(&format!("{dir}/mem_banks/0/properties"))
         .and_then(|text| property(&text, "size_in_bytes").map_err(|_| Fault::Malformed));
-    let text = files.text(&format!("{dir}/properties"));
-    let simds = text.as_deref().ok().and_then(|text| property(text, "simd_count").ok());
-    if simds.map_or(gpu_id == Ok(0), |simds| simds == 0) {
+    if gpu_id == Ok(0) {
         return Kind::Cpu(bank);
     }
+    let text = files.text(&format!("{dir}/properties"));
+    let simds = text.as_deref().ok().and_then(|text| property(text, "simd_count").ok());
+
     // A key that is absent counts as 0 for the runtime too, so a node with cores and no handle is a CPU.
     let has_cores =
         text.as_deref().is_ok_and(|text| property(text, "cpu_cores_count").is_ok_and(|cores| cores > 0));
-    if simds.is_none() && has_cores && gpu_id.is_err() {
+    if simds.map_or(has_cores && gpu_id.is_err(), |simds| simds == 0) {
         return Kind::Cpu(bank);
     }
     let properties = text.and_then(|text| node_properties(&text, has_cores).ok_or(Fault::Malformed));
@@ -106,7 +107,7 @@ fn read_cards(files: &Files, nodes: &[Node]) -> Vec<Card> {
     }
 
     // Where /sys/class/drm is hidden or damaged, KFD still says where its cards are.
-    let mut slots: HashSet<_> = cards.iter().filter_map(|card| Some(card.pci?.slot())).collect();
+    let mut slots: BTreeSet<_> = cards.iter().filter_map(|card| Some(card.pci?.slot())).collect();
     let listed = cards.len();
     for node in nodes.iter().filter_map(|node| node.properties.ok()) {
         let slot = node.pci.slot();
@@ -133,12 +134,17 @@ fn has_counters(files: &Files, dir: &str) -> bool {
 fn read_card(files: &Files, dir: String, pci: Option<PciAddress>, uevent: &str) -> Card {
     let from_uevent = line_after(uevent, "PCI_ID=").and_then(|id| hexadecimal(id.split_once(':')?.1));
     let device_id = from_uevent.or_else(|| hexadecimal(&files.text(&format!("{dir}/device")).ok()?));
+    let has_board_info = files.exists(&format!("{dir}/board_info"));
     Card {
         pci,
         device_id: device_id.and_then(|id| id.try_into().ok()),
         vram_total: files.number(&format!("{dir}/mem_info_vram_total")),
-        gtt_total: files.number(&format!("{dir}/mem_info_gtt_total")),
-        has_board_info: files.exists(&format!("{dir}/board_info")),
+        gtt_total: if has_board_info {
+            Err(Fault::NotRead)
+        } else {
+            files.number(&format!("{dir}/mem_info_gtt_total"))
+        },
+        has_board_info,
         compute_partition: word(files, &format!("{dir}/current_compute_partition")),
         dir,
     }
@@ -151,6 +157,12 @@ pub(crate) fn word(files: &Files, path: &str) -> Option<String> {
 
 pub(crate) fn read_details(files: &Files, card: &Card) -> Details {
     let dir = &card.dir;
+    let mode = || word(files, &format!("{dir}/compute_partition_mem_alloc_mode"));
+    let shares_partition_memory = card.compute_partition.is_some() && mode().as_deref() == Some("ALL");
+    // The rest concerns APUs.
+    if card.has_board_info {
+        return Details { shares_partition_memory, ..Details::default() };
+    }
     let small_number = |path: String| u32::try_from(files.number(&path).ok()?).ok();
     // `GC` is a link to the block's hardware id, and copies of the tree lose links.
     let graphics_core = ["GC", "11"].into_iter().find_map(|block| {
@@ -162,8 +174,7 @@ pub(crate) fn read_details(files: &Files, card: &Card) -> Details {
         graphics_core,
         carveout_options: options.lines().filter_map(carveout_option).collect(),
         numa_node: small_number(format!("{dir}/numa_node")),
-        shares_partition_memory: card.compute_partition.is_some()
-            && word(files, &format!("{dir}/compute_partition_mem_alloc_mode")).as_deref() == Some("ALL"),
+        shares_partition_memory,
     }
 }
 

@@ -76,8 +76,10 @@ impl Files {
     }
 
     pub fn text(&self, path: &str) -> Fact<String> {
+        // These come in one piece, so a short read is their end. Other files in /proc come a record at a time.
+        let in_one_piece = path.starts_with("/sys/") || path == super::host::MEMINFO;
         self.fetch(path, |path| {
-            let bytes = read_whole(&os::open(path)?)?;
+            let bytes = read_whole(&os::open(path)?, in_one_piece)?;
             Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned())
         })
     }
@@ -104,10 +106,12 @@ impl Files {
     /// The numbers of a folder's entries that are named `prefix` and a number, in rising order.
     pub fn numbered(&self, dir: &str, prefix: &str) -> Fact<Vec<u32>> {
         let names = self.fetch(&format!("{dir}/"), |path| {
-            let entries = path.read_dir().map_err(os::fault)?;
-            entries
-                .map(|entry| Ok(format!("{}\n", entry.map_err(os::fault)?.file_name().display())))
-                .collect()
+            let mut names = String::new();
+            os::Folder::new(path)?.walk(|entry| {
+                names.extend([&*entry.name(), "\n"]);
+                Ok(())
+            })?;
+            Ok(names)
         })?;
         let mut numbers: Vec<u32> =
             names.lines().filter_map(|name| name.strip_prefix(prefix)?.parse().ok()).collect();
@@ -155,13 +159,13 @@ impl Files {
 }
 
 /// Reads by offset, which a FIFO refuses at once, and ignores the size, which sysfs makes up.
-fn read_whole(file: &File) -> Fact<Vec<u8>> {
+fn read_whole(file: &File, in_one_piece: bool) -> Fact<Vec<u8>> {
     let mut content = Vec::new();
     loop {
         let offset = content.len() as u64;
         let more = os::read_at::<4096, _>(file, offset, |chunk| {
             content.extend_from_slice(chunk);
-            Ok(!chunk.is_empty())
+            Ok(chunk.len() >= if in_one_piece { 4096 } else { 1 })
         })?;
         if !more {
             return Ok(content);

@@ -15,24 +15,40 @@ pub(crate) const MOUNTINFO: &str = "/proc/self/mountinfo";
 pub(crate) const ZONEINFO: &str = "/proc/zoneinfo";
 pub(crate) const NUMA: &str = "/sys/devices/system/node";
 
-pub(crate) fn read_host(files: &Files, kfd_ram: Option<u64>, page_size: u64) -> Host {
-    let total = |path: &str| parse::meminfo(&files.text(path)?, "MemTotal:");
+fn total(files: &Files, path: &str) -> Fact<u64> {
+    parse::meminfo(&files.text(path)?, "MemTotal:")
+}
+
+/// The size of RAM alone, which is all that a discrete card needs.
+pub(crate) fn read_size(files: &Files, kfd_ram: Option<u64>, page_size: u64) -> Host {
+    Host {
+        meminfo_total: total(files, MEMINFO),
+        kfd_ram,
+        page_size,
+        numa_nodes: Vec::new(),
+        ttm_limit: None,
+        packaged: false,
+        no_system_limit: false,
+    }
+}
+
+/// Adds what matters where the host's RAM is spent.
+pub(crate) fn read_rest(files: &Files, host: &Host) -> Host {
     let numbers = files.numbered(NUMA, "node").unwrap_or_default();
     // One unreadable node would make the sum wrong, so it is all or none.
-    let numa_nodes: Fact<_> = numbers.into_iter().map(|node| Ok((node, total(&node_path(node))?))).collect();
+    let numa_nodes: Fact<_> =
+        numbers.into_iter().map(|node| Ok((node, total(files, &node_path(node))?))).collect();
     let pages_limit = |module: &str| files.number(&format!("/sys/module/{module}/parameters/pages_limit"));
     let packaged_limit = pages_limit("amdttm");
     let packaged = packaged_limit != Err(Fault::Missing);
     let pages = if packaged { packaged_limit } else { pages_limit("ttm") };
     Host {
-        meminfo_total: total(MEMINFO),
         numa_nodes: numa_nodes.unwrap_or_default(),
-        kfd_ram,
-        ttm_limit: pages.ok().filter(|&pages| pages > 0).map(|pages| pages.saturating_mul(page_size)),
-        page_size,
+        ttm_limit: pages.ok().filter(|&pages| pages > 0).map(|pages| pages.saturating_mul(host.page_size)),
         packaged,
         no_system_limit: word(files, "/sys/module/amdgpu/parameters/no_system_mem_limit").as_deref()
             == Some("Y"),
+        ..*host
     }
 }
 

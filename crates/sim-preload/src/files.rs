@@ -62,21 +62,22 @@ unsafe fn errno_of(path: *const c_char, folders: &[&[u8]]) -> Option<c_int> {
 const DEVICES: &[&[u8]] = &[b"/dev/kfd", b"/dev/dri/"];
 
 macro_rules! refuse_marked_devices {
-    ($($name:ident $symbol:literal ($($argument:ident: $type:ty),*);)*) => {$(
+    ($($name:ident $call:ident ($($argument:ident: $type:ty),*);)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(path: *const c_char, $($argument: $type),*) -> c_int {
             // SAFETY: the arguments are the caller's, passed on unchanged.
             unsafe {
-                errno_of(path, DEVICES).map_or_else(|| next!($symbol as unsafe extern "C" fn(*const c_char, $($type),*) -> c_int)(path, $($argument),*), fail)
+                let pass_on = || libc::syscall(libc::$call, libc::AT_FDCWD, path, $($argument),*) as c_int;
+                errno_of(path, DEVICES).map_or_else(pass_on, fail)
             }
         }
     )*};
 }
 
 refuse_marked_devices! {
-    open c"open" (flags: c_int, mode: libc::mode_t);
-    open64 c"open64" (flags: c_int, mode: libc::mode_t);
-    access c"access" (mode: c_int);
+    open SYS_openat (flags: c_int, mode: libc::mode_t);
+    open64 SYS_openat (flags: c_int, mode: libc::mode_t);
+    access SYS_faccessat (mode: c_int);
 }
 
 #[unsafe(no_mangle)]
@@ -87,9 +88,7 @@ unsafe extern "C" fn pread(fd: c_int, buffer: *mut c_void, count: usize, offset:
     }
     // SAFETY: the arguments are the caller's, and the kernel has filled `len` bytes of its buffer.
     unsafe {
-        let len = next!(c"pread" as unsafe extern "C" fn(c_int, *mut c_void, usize, i64) -> isize)(
-            fd, buffer, count, offset,
-        );
+        let len = libc::syscall(libc::SYS_pread64, fd, buffer, count, offset) as isize;
         match len {
             1.. if offset == 0 => marked_errno(std::slice::from_raw_parts(buffer.cast(), len as usize))
                 .map_or(len, |errno| fail(errno) as isize),
@@ -97,6 +96,8 @@ unsafe extern "C" fn pread(fd: c_int, buffer: *mut c_void, count: usize, offset:
         }
     }
 }
+
+type Open = unsafe extern "C" fn(*const c_char, *const c_char) -> *mut libc::FILE;
 
 macro_rules! streams {
     ($($name:ident $symbol:literal;)*) => {$(
@@ -107,7 +108,10 @@ macro_rules! streams {
             unsafe {
                 match errno_of(path, &[b"/sys/devices/virtual/kfd/", b"/sys/class/kfd/"]) {
                     Some(errno) => fopencookie(errno as usize, mode, CookieFunctions { read: failing_read, others: [0; 3] }),
-                    None => next!($symbol as unsafe extern "C" fn(*const c_char, *const c_char) -> *mut libc::FILE)(path, mode),
+                    None => {
+                        let real = libc::dlsym(libc::RTLD_NEXT, $symbol.as_ptr());
+                        std::mem::transmute::<*mut c_void, Open>(real)(path, mode)
+                    }
                 }
             }
         }

@@ -5,20 +5,6 @@
 #![cfg(target_os = "linux")]
 #![allow(unsafe_code, clippy::missing_safety_doc)]
 
-/// The definition that ours hides.
-macro_rules! next {
-    ($name:literal as $type:ty) => {{
-        static NEXT: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
-        if NEXT.load(std::sync::atomic::Ordering::Relaxed) == 0 {
-            NEXT.store(
-                libc::dlsym(libc::RTLD_NEXT, $name.as_ptr()) as usize,
-                std::sync::atomic::Ordering::Relaxed,
-            );
-        }
-        std::mem::transmute::<usize, $type>(NEXT.load(std::sync::atomic::Ordering::Relaxed))
-    }};
-}
-
 mod files;
 mod ioctl;
 mod runtime;

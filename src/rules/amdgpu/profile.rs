@@ -5,7 +5,7 @@ use crate::{
     Error, PciAddress, Result,
     facts::{
         Fact, Fault,
-        amdgpu::{Card, Details, Driver, Watermarks},
+        amdgpu::{Card, Details, Host, Watermarks},
     },
     rules::{chips, host},
     size::MIB,
@@ -127,13 +127,13 @@ fn bank_of(gpu: &Gpu) -> Fact<u64> {
 }
 
 impl Profile {
-    pub fn new(gpu: &Gpu, details: &Details, driver: &Driver) -> Result<Self> {
+    pub fn new(gpu: &Gpu, details: &Details, cards: &[Card], host: &Host) -> Result<Self> {
         let of_card =
             |size: fn(&Card) -> Fact<u64>| plausible(gpu.card.as_ref().map_or(Err(Fault::Missing), size));
         let (vram, gtt, bank) =
             (of_card(|card| card.vram_total), of_card(|card| card.gtt_total), bank_of(gpu));
-        let ram = plausible(host::ram(&driver.host));
-        let ttm_limit = driver.host.ttm_limit;
+        let ram = plausible(host::ram(host));
+        let ttm_limit = host.ttm_limit;
         let apu = is_apu_chip(gpu, details);
         let pool = choose_pool(gpu, apu, vram, bank, ttm_limit.or(gtt.ok()));
 
@@ -144,9 +144,9 @@ impl Profile {
         };
         let size = size.map_err(|fault| no_size(gpu, fault, vram))?;
 
-        let reserve = page_table_reserve(driver, ram) + ras_reserve(gpu, pool);
-        let system_limit = ram
-            .map_or(u64::MAX, |ram| if driver.host.no_system_limit { ram } else { host::system_limit(ram) });
+        let reserve = page_table_reserve(cards, ram) + ras_reserve(gpu, pool);
+        let system_limit =
+            ram.map_or(u64::MAX, |ram| if host.no_system_limit { ram } else { host::system_limit(ram) });
         // The bank was fixed at probe, but lowering `pages_limit` acts at once.
         let pages = ttm_limit.unwrap_or(u64::MAX);
         let machine_limit = system_limit.min(pages);
@@ -185,7 +185,7 @@ impl Profile {
             ram,
             peer_group: peer_group(gpu, pool, details.shares_partition_memory),
             host: HostSide::UNUSED,
-            settings: Settings::new(details, driver, size, vram.unwrap_or(0), ram.unwrap_or(0)),
+            settings: Settings::new(details, host, size, vram.unwrap_or(0), ram.unwrap_or(0)),
         })
     }
 
@@ -251,9 +251,8 @@ fn peer_group(gpu: &Gpu, pool: Pool, undivided: bool) -> Option<u16> {
 }
 
 /// `ESTIMATE_PT_SIZE`, of the host's RAM and every card's VRAM together.
-fn page_table_reserve(driver: &Driver, ram: Fact<u64>) -> u64 {
-    let all = driver
-        .cards
+fn page_table_reserve(cards: &[Card], ram: Fact<u64>) -> u64 {
+    let all = cards
         .iter()
         .filter_map(|card| plausible(card.vram_total).ok())
         .fold(ram.unwrap_or(0), u64::saturating_add);
@@ -284,7 +283,7 @@ fn no_size(gpu: &Gpu, fault: Fault, vram: Fact<u64>) -> Error {
 }
 
 impl Settings {
-    fn new(details: &Details, driver: &Driver, size: u64, vram: u64, ram: u64) -> Self {
+    fn new(details: &Details, host: &Host, size: u64, vram: u64, ram: u64) -> Self {
         // `MemTotal` is a few percent less than the RAM that is fitted.
         let half = (ram + vram) / 100 * 55;
         let offered = details.carveout_options.iter().copied();
@@ -295,9 +294,9 @@ impl Settings {
         Self {
             smallest_carveout: offered.min().unwrap_or(512 * MIB),
             balanced_carveout: balanced.unwrap_or(0),
-            page_size: driver.host.page_size.max(1),
-            packaged: driver.host.packaged,
-            limit_shares: driver.host.ttm_limit.and_then(|limit| {
+            page_size: host.page_size.max(1),
+            packaged: host.packaged,
+            limit_shares: host.ttm_limit.and_then(|limit| {
                 (1..=u8::MAX).find(|&shares| (limit / u64::from(shares)).abs_diff(size) <= MIB)
             }),
         }

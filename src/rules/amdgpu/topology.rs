@@ -1,6 +1,6 @@
 //! Joins KFD's nodes to amdgpu's cards.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use crate::{
     PciAddress,
@@ -58,7 +58,7 @@ impl Gpu {
 /// KFD's nodes in its order, then the cards that it does not list.
 pub(crate) fn join(driver: &Driver) -> Vec<Gpu> {
     let forbidden = |node: &Node| matches!(node.properties, Err(Fault::Forbidden));
-    let by_address: HashMap<_, _> =
+    let by_address: BTreeMap<_, _> =
         driver.cards.iter().enumerate().filter_map(|(index, card)| Some((card.pci?, index))).collect();
     // A virtual function has a card of its own; a partition only borrows a function number.
     let owner = |pci: PciAddress| if by_address.contains_key(&pci) { pci } else { pci.slot() };
@@ -67,7 +67,7 @@ pub(crate) fn join(driver: &Driver) -> Vec<Gpu> {
     let addresses: Vec<_> =
         nodes.iter().map(|node| node.properties.ok().map(|properties| properties.pci)).collect();
     let mut cards: Vec<_> = addresses.iter().map(|pci| by_address.get(&owner((*pci)?)).copied()).collect();
-    let mut siblings = HashMap::<_, usize>::new();
+    let mut siblings = BTreeMap::<_, usize>::new();
     addresses.iter().flatten().for_each(|&pci| *siblings.entry(owner(pci)).or_default() += 1);
 
     let mut claimed = vec![false; driver.cards.len()];

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::{
+    borrow::Cow,
     ffi::{CStr, CString},
     fs::File,
     io,
@@ -80,12 +81,12 @@ pub(crate) fn may_use(path: &Path) -> Fact<()> {
     retry(|| unsafe { libc::access(path.as_ptr(), libc::R_OK | libc::W_OK) } as isize).map(drop)
 }
 
-/// A folder of numbered subfolders that is walked without allocating.
+/// A folder that is walked without allocating.
 #[derive(Debug)]
 pub(crate) struct Folder(CString);
 
-/// One subfolder during a walk.
-pub(crate) struct Subfolder<'a> {
+/// One entry during a walk.
+pub(crate) struct Entry<'a> {
     parent: &'a File,
     name: &'a [u8],
 }
@@ -95,7 +96,7 @@ impl Folder {
         c_path(path).map(Self)
     }
 
-    pub fn walk(&self, mut visit: impl FnMut(Subfolder<'_>) -> Fact<()>) -> Fact<()> {
+    pub fn walk(&self, mut visit: impl FnMut(Entry<'_>) -> Fact<()>) -> Fact<()> {
         const LENGTH: usize = std::mem::offset_of!(libc::dirent64, d_reclen);
         const NAME: usize = std::mem::offset_of!(libc::dirent64, d_name);
 
@@ -117,10 +118,8 @@ impl Folder {
                 let length = usize::from(u16::from_ne_bytes([low, high])).max(NAME);
                 let (entry, rest) = entries.split_at_checked(length).ok_or(Fault::Malformed)?;
                 let name = entry.get(NAME..).and_then(|name| CStr::from_bytes_until_nul(name).ok());
-                if let Some(name) =
-                    name.map(CStr::to_bytes).filter(|name| name.iter().all(u8::is_ascii_digit))
-                {
-                    visit(Subfolder { parent: &parent, name })?;
+                if let Some(name) = name.map(CStr::to_bytes).filter(|name| !name.starts_with(b".")) {
+                    visit(Entry { parent: &parent, name })?;
                 }
                 entries = rest;
             }
@@ -128,7 +127,12 @@ impl Folder {
     }
 }
 
-impl Subfolder<'_> {
+impl Entry<'_> {
+    pub fn name(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.name)
+    }
+
+    /// Opens a file inside this entry.
     pub fn open(&self, file: &str) -> Fact<File> {
         use io::Write;
 

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::{
+    borrow::Cow,
     fs::File,
     io,
     os::windows::fs::FileExt,
@@ -37,27 +38,28 @@ pub(crate) fn may_use(_: &Path) -> Fact<()> {
     Err(Fault::Missing)
 }
 
-/// A folder of numbered subfolders.
 #[derive(Debug)]
 pub(crate) struct Folder(PathBuf);
 
-/// One subfolder during a walk.
-pub(crate) struct Subfolder<'a>(&'a Path);
+/// One entry during a walk.
+pub(crate) struct Entry<'a>(&'a Path);
 
 impl Folder {
     pub fn new(path: &Path) -> Fact<Self> {
         Ok(Self(path.to_owned()))
     }
 
-    pub fn walk(&self, mut visit: impl FnMut(Subfolder<'_>) -> Fact<()>) -> Fact<()> {
-        self.0
-            .read_dir()
-            .map_err(fault)?
-            .try_for_each(|entry| visit(Subfolder(&entry.map_err(fault)?.path())))
+    pub fn walk(&self, mut visit: impl FnMut(Entry<'_>) -> Fact<()>) -> Fact<()> {
+        self.0.read_dir().map_err(fault)?.try_for_each(|entry| visit(Entry(&entry.map_err(fault)?.path())))
     }
 }
 
-impl Subfolder<'_> {
+impl Entry<'_> {
+    pub fn name(&self) -> Cow<'_, str> {
+        self.0.file_name().unwrap_or_default().to_string_lossy()
+    }
+
+    /// Opens a file inside this entry.
     pub fn open(&self, file: &str) -> Fact<File> {
         open(&self.0.join(file))
     }

@@ -1,9 +1,16 @@
 //! Discovery: gathers what is read once about a machine, and joins it.
 
+mod absence;
+mod adapters;
+mod host;
+
 use once_cell::race::OnceBox;
 
+#[cfg(feature = "serde")]
+pub(crate) use self::absence::OS_RELEASE;
+use self::{adapters::open_adapters, host::Host};
 use crate::{
-    Error, ErrorKind, Options, Result, Runtime,
+    Error, Options, Result, Runtime,
     facts::{
         Environment, Fact, Fault, HostMemory, Note, Platform,
         amdgpu::Driver,
@@ -12,19 +19,13 @@ use crate::{
     },
     rules::{
         self,
-        amdgpu::{
-            profile::HostSide,
-            topology::{self, Gpu},
-        },
-        host::View,
+        amdgpu::topology::{self, Gpu},
         ordinals::{self, Candidate, Place},
         reach::Reach,
         runtime::{Caps, Context, HipFigures},
     },
-    sources::{self, cgroup, files::Files, fork, hip::Hip, host::HostGauge, hsa, os, wddm},
+    sources::{self, files::Files, hip::Hip, hsa, os, wddm},
 };
-
-pub(crate) const OS_RELEASE: &str = "/proc/sys/kernel/osrelease";
 
 /// The inputs that are not files. A snapshot holds them as they are.
 #[derive(Debug, Clone)]
@@ -59,7 +60,7 @@ pub(crate) struct Inventory {
     pub places: Vec<Place>,
     /// `None` in a replay, where polls reread the answers.
     pub live: Option<Live>,
-    host_side: OnceBox<HostSide>,
+    host: OnceBox<Host>,
 }
 
 #[derive(Debug)]
@@ -116,7 +117,7 @@ impl Inventory {
         // HIP that sees nothing says nothing of the order, so a failure leaves the prediction standing.
         let places = ordinals::assign(answers.platform, &candidates, &answers.environment, &answers.runtime);
         tracing::debug!(platform = ?answers.platform, gpus = candidates.len(), hsa = answers.runtime.agents().is_some(), "discovered the machine");
-        Self { files, answers, driver, gpus, candidates, places, live, host_side: OnceBox::new() }
+        Self { files, answers, driver, gpus, candidates, places, live, host: OnceBox::new() }
     }
 
     pub fn place(&self, index: usize) -> Place {
@@ -161,33 +162,10 @@ impl Inventory {
         }
     }
 
-    /// Worked out on first use: a discrete card never needs it.
-    pub fn host_side(&self) -> HostSide {
-        let host = &self.driver.host;
-        let read = || {
-            let contained =
-                rules::host::meminfo_is_smaller(host) || sources::host::meminfo_is_fuse(&self.files);
-            let reads_nodes = contained || host.numa_nodes.len() > 1;
-            let marks =
-                reads_nodes.then(|| sources::host::read_watermarks(&self.files, host.page_size)).flatten();
-            HostSide {
-                view: if contained { View::Nodes } else { View::Meminfo },
-                watermarks: rules::host::trusted_watermarks(host, marks),
-                local_node: None,
-                cgroup_limit: cgroup::read_memory(&self.files)
-                    .map(|cgroup| cgroup.limit)
-                    .filter(|&limit| limit < u64::MAX),
-            }
-        };
-        let kept = self.host_side.get_or_try_init(|| self.files.unless_exhausted(read).map(Box::new));
-        kept.copied().unwrap_or_else(|_| read())
-    }
-
-    pub fn host_gauge(&self) -> HostGauge {
-        match self.host_side().view {
-            View::Meminfo => HostGauge::meminfo(&self.files),
-            View::Nodes => HostGauge::nodes(&self.files, &self.driver.host),
-        }
+    /// Read on first use: a discrete card never needs it.
+    pub fn host(&self) -> Result<&Host> {
+        let read = || self.files.unless_exhausted(|| Box::new(Host::read(&self.files, &self.driver.host)));
+        self.host.get_or_try_init(read).map_err(|fault| Error::unreadable("the host's memory files", fault))
     }
 
     pub fn windows_memory(&self) -> Fact<WindowsMemory> {
@@ -203,80 +181,10 @@ impl Inventory {
                 cgroup: None,
             };
         }
-        let marks = self.host_side().watermarks;
-        HostMemory {
-            total: rules::host::ram(&self.driver.host),
-            available: self.host_gauge().read().map(|sample| rules::host::available(sample, &marks)),
-            cgroup: cgroup::read_memory(&self.files),
-        }
-    }
-
-    /// Says what was looked for, and the likeliest reason that it was not there.
-    pub fn no_gpu(&self) -> Error {
-        if self.answers.platform != Platform::Linux {
-            return Error::new(
-                ErrorKind::NoGpu,
-                "no AMD GPU found: WDDM lists no hardware adapter of vendor 0x1002; install the AMD display driver in Windows",
-            );
-        }
-        let listings = [
-            (sources::amdgpu::DRM, self.files.numbered(sources::amdgpu::DRM, "card").map(drop)),
-            (sources::amdgpu::NODES, self.driver.topology),
-        ];
-        if let Some((path, Err(fault))) =
-            listings.into_iter().find(|(_, listing)| !matches!(listing, Ok(()) | Err(Fault::Missing)))
-        {
-            return Error::unreadable(format_args!("{path} to look for AMD GPUs"), fault);
-        }
-        if !self.driver.nodes.is_empty() {
-            return Error::new(
-                ErrorKind::PermissionDenied,
-                "no AMD GPU can be read: a device cgroup denies every KFD node; in a container, add --device /dev/kfd --device /dev/dri",
-            );
-        }
-        let in_wsl =
-            self.files.text(OS_RELEASE).is_ok_and(|release| release.to_lowercase().contains("microsoft"));
-        let hint = if in_wsl {
-            "; this is WSL2, so a container needs --device /dev/dxg and /usr/lib/wsl/lib mounted"
-        } else {
-            ""
-        };
-        let message = format!(
-            "no AMD GPU found: no amdgpu card in /sys/class/drm, no GPU node in /sys/class/kfd/kfd/topology, and no /dev/dxg (WSL2){hint}"
-        );
-        Error::new(ErrorKind::NoGpu, message)
-    }
-}
-
-/// Other vendors' handles are closed here.
-fn open_adapters(files: &Files, platform: Platform) -> Result<(Vec<Adapter>, Vec<wddm::Handle>)> {
-    if fork::in_child() {
-        return Err(crate::device::forked_under_wsl());
-    }
-    let handles = wddm::open_adapters().map_err(|failure| match (failure, files.device_access("/dev/dxg")) {
-        (wddm::Failure::Library(cause), _) if platform == Platform::Wsl => Error::new(
-            ErrorKind::Unreadable,
-            format!("/dev/dxg exists but libdxcore.so does not load ({cause}); in a container, add -v /usr/lib/wsl/lib:/usr/lib/wsl/lib"),
-        ),
-        (wddm::Failure::Library(cause), _) => Error::new(ErrorKind::Unreadable, format!("cannot load {cause}")),
-        (_, Err(fault @ (Fault::Denied | Fault::Forbidden))) => Error::unreadable("/dev/dxg", fault),
-        (wddm::Failure::Enumeration(fault), _) => Error::new(
-            ErrorKind::Unreadable,
-            format!("cannot list adapters with D3DKMTEnumAdapters2 ({fault}); update Windows and the display driver"),
-        ),
-    })?;
-    let ids: Vec<_> = handles.iter().map(wddm::Handle::ids).collect();
-    let of_amd =
-        handles.into_iter().zip(&ids).filter(|(_, ids)| ids.is_ok_and(|ids| ids.vendor == rules::wddm::AMD));
-    let (adapters, handles): (Vec<_>, Vec<_>) = of_amd
-        .map(|(handle, _)| (handle.answers(), handle))
-        .filter(|(adapter, _)| rules::wddm::is_amd_gpu(adapter))
-        .unzip();
-    match ids.iter().find_map(|ids| ids.err()) {
-        Some(fault) if adapters.is_empty() => {
-            Err(Error::unreadable("an adapter's vendor from D3DKMTQueryAdapterInfo", fault))
-        }
-        _ => Ok((adapters, handles)),
+        self.host().map_or(
+            HostMemory { total: Err(Fault::Exhausted), available: Err(Fault::Exhausted), cgroup: None },
+            |host| host.memory(&self.files),
+        )
     }
 }
 
