@@ -56,3 +56,7 @@ for_windows() {
     CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_RUSTFLAGS=$flags \
     CARGO_BUILD_TARGET=x86_64-pc-windows-msvc "$@"
 }
+
+target_folder() {
+    cargo metadata --format-version 1 --no-deps | sed -E 's/.*"target_directory":"([^"]*)".*/\1/'
+}

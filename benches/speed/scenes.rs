@@ -65,13 +65,17 @@ fn conduct() {
     };
     print!("{}{}{}", play(&discrete, "card"), play(&integrated, "APU"), play(&discrete, "peers"));
 
-    let first = |scene| median((0..41).map(|_| numbers(&discrete, scene)[0]).collect());
-    report(
-        "first reading, beside loading and starting HIP",
-        Faster(200.0),
-        first("first reading"),
-        first("first HIP"),
-    );
+    for (kind, description) in [("card", &discrete), ("APU", &integrated)] {
+        let (ours, hip) = (0..41)
+            .map(|_| (numbers(description, "first reading")[0], numbers(description, "first HIP")[0]))
+            .unzip();
+        report(
+            &format!("{kind}: first reading, beside loading and starting HIP"),
+            Faster(200.0),
+            median(ours),
+            median(hip),
+        );
+    }
 
     let cards = |count: u32| {
         numbers(

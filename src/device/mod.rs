@@ -121,8 +121,10 @@ impl Device {
         let gpu = inventory.gpus.get(index);
         let opened = inventory.files.unless_exhausted(|| {
             let card = gpu.and_then(|gpu| gpu.card.as_ref());
-            let details =
-                card.map(|card| sources::amdgpu::read_details(&inventory.files, card)).unwrap_or_default();
+            let has_target = gpu.and_then(Gpu::gfx_target).is_some();
+            let details = card
+                .map(|card| sources::amdgpu::read_details(&inventory.files, card, has_target))
+                .unwrap_or_default();
             let poller = match gpu {
                 Some(gpu) => amdgpu::Poller::open(inventory, index, gpu, &details).map(Poller::Amdgpu),
                 None => wddm::Poller::open(inventory, index).map(Poller::Wddm),

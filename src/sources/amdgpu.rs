@@ -155,7 +155,8 @@ pub(crate) fn word(files: &Files, path: &str) -> Option<String> {
     files.text(path).ok().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
 }
 
-pub(crate) fn read_details(files: &Files, card: &Card) -> Details {
+/// With `has_target`, KFD has already named the chip.
+pub(crate) fn read_details(files: &Files, card: &Card, has_target: bool) -> Details {
     let dir = &card.dir;
     let mode = || word(files, &format!("{dir}/compute_partition_mem_alloc_mode"));
     let shares_partition_memory = card.compute_partition.is_some() && mode().as_deref() == Some("ALL");
@@ -165,7 +166,7 @@ pub(crate) fn read_details(files: &Files, card: &Card) -> Details {
     }
     let small_number = |path: String| u32::try_from(files.number(&path).ok()?).ok();
     // `GC` is a link to the block's hardware id, and copies of the tree lose links.
-    let graphics_core = ["GC", "11"].into_iter().find_map(|block| {
+    let graphics_core = ["GC", "11"].into_iter().filter(|_| !has_target).find_map(|block| {
         let part = |name: &str| small_number(format!("{dir}/ip_discovery/die/0/{block}/0/{name}"));
         Some([part("major")?, part("minor")?, part("revision")?])
     });
@@ -173,7 +174,7 @@ pub(crate) fn read_details(files: &Files, card: &Card) -> Details {
     Details {
         graphics_core,
         carveout_options: options.lines().filter_map(carveout_option).collect(),
-        numa_node: small_number(format!("{dir}/numa_node")),
+        numa_node: card.compute_partition.as_ref().and_then(|_| small_number(format!("{dir}/numa_node"))),
         shares_partition_memory,
     }
 }

@@ -16,8 +16,7 @@ pub(crate) const MOUNT: &str = "/sys/fs/cgroup";
 const UNLIMITED: u64 = 1 << 62;
 
 /// A cgroup's folder and those of its ancestors. An empty `controller` is version 2.
-fn ancestors(files: &Files, controller: &str) -> Vec<String> {
-    let membership = files.text(MEMBERSHIP).unwrap_or_default();
+fn ancestors(membership: &str, controller: &str) -> Vec<String> {
     let path = membership.lines().find_map(|line| {
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
         controllers.split(',').any(|name| name == controller).then_some(path)
@@ -47,9 +46,10 @@ fn tightest(levels: impl Iterator<Item = CgroupMemory>) -> Option<CgroupMemory> 
 
 /// `None` where no memory cgroup sets a limit.
 pub(crate) fn read_memory(files: &Files) -> Option<CgroupMemory> {
+    let membership = files.text(MEMBERSHIP).unwrap_or_default();
     let versions = [("", "max", "current", ""), ("memory", "limit_in_bytes", "usage_in_bytes", "total_")];
     tightest(versions.into_iter().flat_map(|(controller, limit, usage, scope)| {
-        ancestors(files, controller).into_iter().filter_map(move |dir| {
+        ancestors(&membership, controller).into_iter().filter_map(move |dir| {
             let limit = match files.text(&format!("{dir}/memory.{limit}")) {
                 Err(Fault::Missing) => return None,
                 Ok(text) if text.trim() == "max" => return None,
@@ -91,7 +91,8 @@ impl DmemGauge {
             let limits = !matches!(region_value(&max, &region), Ok(None) | Err(Fault::Missing));
             limits.then(|| [max, files.gauge(&format!("{dir}/dmem.current"))])
         };
-        Self { levels: ancestors(files, "").into_iter().filter_map(open).collect(), region }
+        let membership = files.text(MEMBERSHIP).unwrap_or_default();
+        Self { levels: ancestors(&membership, "").into_iter().filter_map(open).collect(), region }
     }
 
     #[inline]

@@ -1,8 +1,11 @@
 //! The host's RAM, and the module parameters that bound GTT.
 
+use std::path::Path;
+
 use super::{
     amdgpu::word,
     files::{Files, Gauge},
+    os,
     parse::{self, MeminfoField},
 };
 use crate::facts::{
@@ -62,7 +65,10 @@ pub(crate) fn covers_meminfo(line: &str) -> bool {
 }
 
 pub(crate) fn meminfo_is_fuse(files: &Files) -> bool {
-    files.text(MOUNTINFO).is_ok_and(|text| text.lines().any(covers_meminfo))
+    // The mount table is slow to read, so the file itself is asked first, unless it is a copy.
+    let is_plain =
+        files.disk_path(MEMINFO).is_some_and(|path| path == Path::new(MEMINFO) && !os::may_be_fuse(&path));
+    !is_plain && files.text(MOUNTINFO).is_ok_and(|text| text.lines().any(covers_meminfo))
 }
 
 pub(crate) fn read_swap_free(files: &Files) -> Fact<u64> {
@@ -86,6 +92,11 @@ pub(crate) fn read_watermarks(files: &Files, page_size: u64) -> Option<Watermark
     Some(sum)
 }
 
+fn locate<const N: usize>(file: &Gauge, keys: [&'static str; N]) -> [MeminfoField; N] {
+    let all = |text: &[u8]| keys.map(|key| MeminfoField::locate(text, key));
+    file.read::<4096, _>(|text| Ok(all(text))).unwrap_or_else(|_| all(b""))
+}
+
 #[derive(Debug)]
 pub(crate) enum HostGauge {
     Meminfo { file: Gauge, available: MeminfoField, gpu_reclaim: Option<MeminfoField> },
@@ -95,12 +106,9 @@ pub(crate) enum HostGauge {
 
 impl HostGauge {
     pub fn meminfo(files: &Files) -> Self {
-        let text = files.text(MEMINFO).unwrap_or_default();
-        Self::Meminfo {
-            file: files.gauge(MEMINFO),
-            available: MeminfoField::locate(text.as_bytes(), "MemAvailable:"),
-            gpu_reclaim: MeminfoField::locate(text.as_bytes(), "GPUReclaim:").if_present(),
-        }
+        let file = files.gauge(MEMINFO);
+        let [available, gpu_reclaim] = locate(&file, ["MemAvailable:", "GPUReclaim:"]);
+        Self::Meminfo { file, available, gpu_reclaim: gpu_reclaim.if_present() }
     }
 
     pub fn nodes(files: &Files, host: &Host) -> Self {
@@ -136,18 +144,12 @@ pub(crate) struct NodeGauge {
 
 impl NodeGauge {
     pub fn open(files: &Files, node: u32) -> Self {
-        let text = files.text(&node_path(node)).unwrap_or_default();
-        let find = |key| MeminfoField::locate(text.as_bytes(), key).if_present();
-        Self {
-            file: files.gauge(&node_path(node)),
-            free: MeminfoField::locate(text.as_bytes(), "MemFree:"),
-            optional: [
-                find("GPUReclaim:"),
-                find("Active(file):"),
-                find("Inactive(file):"),
-                find("KReclaimable:").or_else(|| find("SReclaimable:")),
-            ],
-        }
+        let file = files.gauge(&node_path(node));
+        let keys =
+            ["MemFree:", "GPUReclaim:", "Active(file):", "Inactive(file):", "KReclaimable:", "SReclaimable:"];
+        let [free, pooled, active, inactive, kernel, slab] = locate(&file, keys);
+        let reclaimable = kernel.if_present().unwrap_or(slab);
+        Self { file, free, optional: [pooled, active, inactive, reclaimable].map(MeminfoField::if_present) }
     }
 
     pub fn read(&self) -> Fact<NodeMemory> {

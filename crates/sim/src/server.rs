@@ -37,6 +37,12 @@ pub fn run(description: &Description, preload: &Path, mut command: Command) -> i
         command.env("AMDSIM_POOL_CAP", cap.to_string());
     }
 
+    if description.kfd_errno.is_some()
+        || description.gpus.iter().any(|gpu| gpu.denied || gpu.render_errno.is_some())
+    {
+        command.env("AMDSIM_REFUSALS", "1");
+    }
+
     let listener = UnixListener::bind(SOCKET)?;
     let machine = Arc::new(Mutex::new(Machine { kernel, tree, processes: Vec::new() }));
     thread::spawn(move || {

@@ -81,6 +81,16 @@ pub(crate) fn may_use(path: &Path) -> Fact<()> {
     retry(|| unsafe { libc::access(path.as_ptr(), libc::R_OK | libc::W_OK) } as isize).map(drop)
 }
 
+pub(crate) fn may_be_fuse(path: &Path) -> bool {
+    let Ok(path) = c_path(path) else { return true };
+    let mut status = MaybeUninit::<libc::statfs>::zeroed();
+    // SAFETY: `path` is NUL-terminated, the call fills one statfs, and a zeroed one is valid.
+    unsafe {
+        libc::statfs(path.as_ptr(), status.as_mut_ptr()) != 0
+            || status.assume_init().f_type as u32 == libc::FUSE_SUPER_MAGIC as u32
+    }
+}
+
 /// A folder that is walked without allocating.
 #[derive(Debug)]
 pub(crate) struct Folder(CString);

@@ -38,6 +38,10 @@ pub(crate) fn may_use(_: &Path) -> Fact<()> {
     Err(Fault::Missing)
 }
 
+pub(crate) fn may_be_fuse(_: &Path) -> bool {
+    false
+}
+
 #[derive(Debug)]
 pub(crate) struct Folder(PathBuf);
 

@@ -79,15 +79,13 @@ fn without_a_runtime_no_device_is_touched() {
         assert!(!DeviceMemory::query_current().unwrap().runtime_started())
     });
     for call in calls.into_iter().flatten() {
-        // The simulator's `access` peeks into a node, read-only; using one takes O_RDWR.
-        assert!(!call.contains("ioctl(") && !call.contains("O_RDWR") && !call.contains("clone"), "{call}");
+        let opens_device = call.contains("open") && call.contains("\"/dev/");
+        assert!(!call.contains("ioctl(") && !opens_device && !call.contains("clone"), "{call}");
     }
-    // With the simulator's library out of the way, every call is amdmem's own.
     let sim = Sim::new(&two_cards());
-    let mut command = sim.command("env");
     let run = Run::of(
-        command
-            .args(["-u", "LD_PRELOAD", "strace", "-f", "-e", "trace=ioctl,open,openat"])
+        sim.command("strace")
+            .args(["-f", "-e", "trace=ioctl,open,openat"])
             .arg(built("amdmem"))
             .arg("--json"),
     )

@@ -1,0 +1,108 @@
+"""The installed package, on a simulated Strix Halo with 40 GiB of host RAM left. scripts/test runs these."""
+
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import amdmem
+
+pytestmark = pytest.mark.skipif("AMDSIM_MACHINE" not in os.environ, reason="needs scripts/test")
+
+GIB = 1 << 30
+SNAPSHOTS = Path(__file__).parents[3] / "examples" / "snapshots"
+
+
+def python(code, **environment):
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize("device", [0, None, "cuda", "cuda:0", SimpleNamespace(type="cuda", index=0)])
+def test_mem_get_info_takes_what_pytorch_takes(device):
+    assert amdmem.mem_get_info(device) == (40 * GIB, 110 * GIB)
+
+
+def test_errors_name_the_cause_and_survive_pickling():
+    with pytest.raises(amdmem.Error, match="no HIP device 3") as raised:
+        amdmem.mem_get_info(3)
+    assert pickle.loads(pickle.dumps(raised.value)).kind == "no-such-device"
+    for call in [
+        lambda: amdmem.mem_get_info(-1),
+        lambda: amdmem.mem_get_info("cpu"),
+        lambda: amdmem.fit({0: -1}),
+        lambda: amdmem.fit({0: float("nan")}),
+        lambda: amdmem.fit({0: "20"}),
+        lambda: amdmem.device("first"),
+        lambda: amdmem.wait({0: 1}, timeout=-1),
+        lambda: amdmem.Machine(runtime="always"),
+    ]:
+        with pytest.raises(ValueError):
+            call()
+
+
+def test_devices_and_findings():
+    (device,) = amdmem.devices()
+    assert (device.pci, device.hip_ordinal, device.integrated) == ("0000:03:00.0", 0, True)
+    memory = amdmem.device("03:00.0").memory()
+    assert memory == amdmem.query() and device.free() == memory.free
+    assert memory.limited_by == "host-memory" and memory.largest_allocation is None
+    assert [finding.code for finding in memory.findings] == ["apu-gtt-added", "apu-gtt-limit", "host-pressure"]
+
+
+def test_results_can_be_pickled():
+    for result in [amdmem.query(), amdmem.fit({0: GIB}), amdmem.wait({0: GIB}), amdmem.device().holders()]:
+        assert pickle.loads(pickle.dumps(result)) == result
+
+
+def test_fit_spends_host_ram_once():
+    fit = amdmem.fit({0: "30 GiB"}, host="15G", margin=0)
+    assert not fit and [(pool.kind, pool.shortfall) for pool in fit.pools] == [("device", 0), ("host", 5 * GIB)]
+    assert amdmem.room_for(0, host=15 * GIB) == 25 * GIB - amdmem.DEFAULT_MARGIN
+    capped = amdmem.Machine(snapshot=SNAPSHOTS / "rx9060xt.json")
+    assert capped.fit({0: "12G"}) and not capped.fit({0: "12G"}, largest={0: "8G"})
+
+
+def test_wait_lets_other_threads_run():
+    assert amdmem.wait({0: "200G"}).outcome == "impossible"
+    assert amdmem.wait({0: "60G"}, timeout=0.05).outcome == "timed-out"
+    cancel = threading.Event()
+    threading.Timer(0.1, cancel.set).start()
+    assert amdmem.wait({0: "60G"}, timeout=60, cancel=cancel).outcome == "cancelled"
+
+
+def test_wait_obeys_ctrl_c():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        amdmem.wait({0: "60G"}, timeout=60)
+
+
+def test_no_runtime_is_started_but_the_programs_own_is_used():
+    code = """
+import amdmem, ctypes, os
+print(amdmem.query().runtime_started, "hsa" in open("/proc/self/maps").read())
+hip = ctypes.CDLL(os.environ["ROCM_PATH"] + "/lib/libamdhip64.so.6")
+hip.hipInit(0)
+before, _ = amdmem.mem_get_info()
+hip.hipMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(1 << 30))
+print(amdmem.query().runtime_started, (before - amdmem.mem_get_info()[0]) >> 20)
+"""
+    assert python(code).split() == ["False", "False", "True", "1024"]
+
+
+def test_an_incomplete_reading_warns(tmp_path):
+    total = Path("/sys/class/drm/card0/device/mem_info_gtt_total")
+    shutil.move(total, tmp_path / "kept")
+    try:
+        code = "import amdmem, warnings; warnings.showwarning = print; amdmem.mem_get_info(0)"
+        assert "mem_info_gtt_total" in python(code)
+    finally:
+        shutil.move(tmp_path / "kept", total)

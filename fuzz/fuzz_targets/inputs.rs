@@ -1,0 +1,60 @@
+//! Every file parser and both mask parsers: each part of the input replaces one file or variable of a snapshot.
+#![no_main]
+
+mod check;
+
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+
+const CARD: &str = "/sys/class/drm/card0/device";
+const VARIABLES: [&str; 4] =
+    ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_MAX_HEAP_SIZE", "HIP_HIDDEN_FREE_MEM"];
+
+/// A sound snapshot, with the optional files added.
+static BASE: LazyLock<Value> = LazyLock::new(|| {
+    let mut snapshot: Value =
+        serde_json::from_str(include_str!("../../examples/snapshots/strix-halo.json")).unwrap();
+    snapshot["answers"]["runtime"] = json!({});
+    for (path, text) in [
+        ("/proc/", "7\n"),
+        ("/proc/7/fdinfo/", "3\n"),
+        ("/proc/7/fdinfo/3", "drm-driver:\tamdgpu\ndrm-pdev:\t0000:03:00.0\ndrm-memory-gtt:\t8 KiB\n"),
+        ("/proc/self/cgroup", "0::/a\n"),
+        ("/proc/zoneinfo", "Node 0, zone Normal\n low 1\n high 2\n managed 9\n protection: (0, 3)\n"),
+        ("/sys/fs/cgroup/a/memory.max", "8589934592\n"),
+        ("/sys/fs/cgroup/a/memory.current", "1\n"),
+        ("/sys/fs/cgroup/a/dmem.max", "drm/0000:03:00.0/vram 1073741824\n"),
+        ("/sys/fs/cgroup/a/dmem.current", "drm/0000:03:00.0/vram 1\n"),
+        ("/usr/share/misc/pci.ids", "1002  AMD\n\t1586  Strix Halo\n"),
+        (&format!("{CARD}/uma/carveout_options"), "0: Minimum (512 MB)\n"),
+        (&format!("{CARD}/current_compute_partition"), ""),
+    ] {
+        snapshot["files"][path] = json!({ "Ok": text });
+    }
+    snapshot
+});
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let mut snapshot = BASE.clone();
+    let paths: Vec<_> = BASE["files"].as_object().unwrap().keys().collect();
+    // A part is the input's number, how much of its text to keep, and what to put after that.
+    for part in bytes.split(|&byte| byte == 0xff) {
+        let [number, keep, rest @ ..] = part else { continue };
+        let (number, text) =
+            (usize::from(*number) % (paths.len() + VARIABLES.len()), String::from_utf8_lossy(rest));
+        match paths.get(number) {
+            Some(&path) => {
+                let kept: String = BASE["files"][path]["Ok"]
+                    .as_str()
+                    .unwrap_or("")
+                    .chars()
+                    .take(usize::from(*keep))
+                    .collect();
+                snapshot["files"][path] = json!({ "Ok": kept + &text });
+            }
+            None => snapshot["answers"]["environment"][VARIABLES[number - paths.len()]] = json!(text),
+        }
+    }
+    check::replay(snapshot.to_string().as_bytes());
+});
