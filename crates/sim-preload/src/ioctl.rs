@@ -134,7 +134,7 @@ fn kfd(request: u32, argument: Argument) -> Result<(), c_int> {
     Ok(())
 }
 
-/// ROCr 5.2 aborts without events. Newer ones do without, and then start no thread that would disturb a benchmark.
+/// Debian's builds abort without events. Others do without, and then start no thread to disturb a benchmark.
 fn event(request: u32, argument: Argument) -> Result<(), c_int> {
     static NEXT_ID: AtomicU32 = AtomicU32::new(1);
     const TIMED_OUT: u32 = 1;
