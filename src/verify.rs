@@ -160,9 +160,11 @@ impl Device {
 
     fn observe(&self) -> Result<Observation> {
         let inventory = self.inventory();
+        // An APU under WSL2 spends Windows' RAM, of which the guest knows nothing.
+        let sees_host = inventory.answers.platform != Platform::Wsl || !self.is_integrated();
         Ok(Observation {
             memory: self.poll(Depth::Everything)?,
-            host_available: inventory.host_memory().available.ok(),
+            host_available: inventory.host_memory().available.ok().filter(|_| sees_host),
             swap_free: host::read_swap_free(&inventory.files).ok(),
         })
     }

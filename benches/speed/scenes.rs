@@ -7,17 +7,17 @@ use std::{
     process::Command,
     sync::atomic::{AtomicBool, Ordering},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use amdmem::{Device, DeviceMemory, Machine};
+use amdmem::{Device, DeviceMemory, Machine, Plan};
 use amdmem_conformance::{
     allocations,
     hip::Hip,
     sim::{Sim, checkout},
     smi::Smi,
 };
-use amdmem_sim::{Description, Gpu, machines::*};
+use amdmem_sim::{Control, Description, Gpu, machines::*};
 
 use crate::{
     bare,
@@ -29,6 +29,7 @@ pub fn main() {
         Ok("card") => polls("card"),
         Ok("APU") => polls("APU"),
         Ok("peers") => peers(),
+        Ok("waiting") => waiting(),
         Ok("first reading") => println!("{}", time(1, &mut || DeviceMemory::query().unwrap())),
         Ok("first HIP") => println!("{}", time(1, &mut || Hip::start().mem_get_info())),
         Ok(_) => growth(),
@@ -76,6 +77,8 @@ fn conduct() {
             median(hip),
         );
     }
+
+    print!("{}", play(&integrated, "waiting"));
 
     let cards = |count: u32| {
         numbers(
@@ -193,6 +196,32 @@ fn peers() {
             },
         );
     report("card, runtime: `query()` on two threads, beside bare calls on two", Shown, ours, theirs);
+}
+
+fn waiting() {
+    let (machine, mut control) = (Machine::open().unwrap(), Control::connect().unwrap());
+    let plan = Plan::new().device(0, 20 * GIB).host(10 * GIB);
+    let processor_time = || {
+        let statistics = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap();
+        statistics.split(' ').next().unwrap().parse::<f64>().unwrap()
+    };
+    let (start, used_before) = (Instant::now(), processor_time());
+    let delay = |round| {
+        control.set_host_use(30 * GIB).unwrap();
+        let release = || {
+            thread::sleep(Duration::from_millis(200 + round));
+            control.set_host_use(0).map(|()| Instant::now()).unwrap()
+        };
+        thread::scope(|scope| {
+            let released = scope.spawn(release);
+            machine.wait(&plan, None, || false).unwrap();
+            Instant::now().duration_since(released.join().unwrap()).as_nanos() as f64
+        })
+    };
+    let longest = (0..25).map(delay).fold(0.0, f64::max);
+    let share = (processor_time() - used_before) / start.elapsed().as_nanos() as f64;
+    println!("| `wait`: the longest delay in 25 | {} | | | ≤ 50 ms |", span(longest));
+    println!("| `wait`: share of a core | {:.2}% | | | < 1% |", share * 100.0);
 }
 
 /// Prints the time to open and poll every device, a poll's time, the heap held, and the times of a bare scan and a

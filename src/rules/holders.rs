@@ -97,7 +97,7 @@ fn blind_spots(profile: &Profile, found: &Processes) -> Vec<String> {
     let no_books = found.compute.as_ref().err().filter(|_| profile.in_kfd);
     let spots = [
         no_proc,
-        (found.hidden > 0).then(|| format!("{} processes do not show their graphics memory to this user; run as root to see it.", found.hidden)),
+        (found.hidden > 0).then(|| format!("This user may not look into {} of the processes, so their graphics memory is not shown.", found.hidden)),
         no_books.map(|fault| format!("KFD's process list cannot be read ({fault}), so evicted and unmapped compute buffers are not shown.")),
         found.in_pid_namespace.then(|| "Graphics programs outside this container are not shown.".to_owned()),
         (!counts_fdinfo(profile)).then(|| "On a partition, only compute buffers can be attributed.".to_owned()),

@@ -5,11 +5,12 @@ use std::borrow::Cow;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{Document, FORMAT, Snapshot};
+use crate::sources::{amdgpu, host, ledger};
 
 const MARKER: &str = "\"amdmem_snapshot\"";
 const MAX_DEPTH: usize = 128;
-/// Far more than a machine has; matching devices takes time that grows with their square.
-const MAX_DEVICES: usize = 1024;
+const MAX_DEVICES: usize = 256;
+const MAX_VARIABLE: usize = 128 << 10;
 
 pub(super) fn document(bytes: &[u8]) -> Result<Document, String> {
     if bytes.len() > Snapshot::MAX_SIZE {
@@ -31,22 +32,32 @@ pub(super) fn document(bytes: &[u8]) -> Result<Document, String> {
             ));
         }
     };
-    let runtime = &document.answers.runtime;
-    let listed = |suffix: &str| {
-        let listings = document.files.iter().filter(|(path, _)| path.ends_with(suffix));
-        listings.filter_map(|(_, names)| Some(names.as_ref().ok()?.lines().count())).max().unwrap_or(0)
+    check_extent(&document).map(|()| document)
+}
+
+/// A small file could otherwise describe a machine that takes hours to replay.
+fn check_extent(Document { answers, files, .. }: &Document) -> Result<(), String> {
+    let listed = |folder: &str, prefix: &str| match files.get(&format!("{folder}/")) {
+        Some(Ok(names)) => {
+            names.lines().filter(|name| name.starts_with(prefix) && !name.contains('-')).count()
+        }
+        _ => 0,
     };
-    let counts = [
-        document.answers.adapters.len(),
-        runtime.agents().map_or(0, <[_]>::len),
-        runtime.hip().map_or(0, |hip| hip.devices.len()),
-        listed("/nodes/"),
-        listed("/drm/") / 8,
-    ];
-    if counts.into_iter().any(|count| count > MAX_DEVICES) {
+    let (runtime, nodes) = (&answers.runtime, listed(amdgpu::NODES, ""));
+    let by_runtime =
+        runtime.agents().map_or(0, <[_]>::len).max(runtime.hip().map_or(0, |hip| hip.devices.len()));
+    let devices =
+        [nodes, listed(amdgpu::DRM, "card"), listed(host::NUMA, "node"), answers.adapters.len(), by_runtime];
+    if devices.into_iter().any(|count| count > MAX_DEVICES) {
         return Err(format!("it has more than {MAX_DEVICES} devices"));
     }
-    Ok(document)
+    if nodes * nodes * listed(ledger::PROCESSES, "") > 1 << 24 {
+        return Err("it has too many processes for its number of devices".to_owned());
+    }
+    if answers.environment.values().any(|value| value.len() > MAX_VARIABLE) {
+        return Err("it has a longer environment variable than Linux allows".to_owned());
+    }
+    Ok(())
 }
 
 fn parse<T: DeserializeOwned>(json: &str) -> Result<T, String> {

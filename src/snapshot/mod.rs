@@ -54,10 +54,11 @@ impl Snapshot {
     /// Records the machine as `options` would read it. A machine with no AMD GPU can be recorded too.
     pub fn record(options: &Options) -> Result<Self> {
         // A runtime's start takes memory, so it comes before any file is recorded.
-if options.runtime >= Runtime::AskHip {
-let _ = options.open();
-}
-let mut inventory = Inventory::discover(Files::recording(options.root.clone()), options, Asking::OwnThread)?;
+        if options.runtime >= Runtime::AskHip {
+            let _ = options.open();
+        }
+        let mut inventory =
+            Inventory::discover(Files::recording(options.root.clone()), options, Asking::OwnThread)?;
         // From here on, devices poll the answers just given, as a replay will.
         inventory.live = None;
         if inventory.candidates.is_empty() {

@@ -16,6 +16,9 @@ use crate::facts::{Fact, Fault};
 /// Room for `pci.ids` and a large machine's `mountinfo`.
 const MAX_FILE: usize = 4 << 20;
 
+/// Recordings keep only the useful rows of large files, and each device may copy what it reads.
+const MAX_RECORDED: usize = 64 << 10;
+
 /// Contents by path. A folder's path ends in `/` and holds its entries, one a line.
 /// A path that is absent did not exist.
 pub(crate) type Recorded = BTreeMap<String, Fact<String>>;
@@ -124,7 +127,7 @@ impl Files {
     pub fn gauge(&self, path: &str) -> Gauge {
         let gauge = match self.disk_path(path) {
             Some(path) => self.counted(os::open(&path)).map(Gauge::Open),
-            None => self.text(path).map(Gauge::Fixed),
+            None => self.text(path).map(|text| Gauge::Fixed(text.bytes().take(4096).collect())),
         };
         gauge.unwrap_or_else(Gauge::Failed)
     }
@@ -153,7 +156,10 @@ impl Files {
                 let mut seen = seen.lock().unwrap_or_else(PoisonError::into_inner);
                 seen.entry(path.to_owned()).or_insert_with(from_disk).clone()
             }
-            Recording::Replay(recorded) => recorded.get(path).cloned().unwrap_or(Err(Fault::Missing)),
+            Recording::Replay(recorded) => match recorded.get(path) {
+                Some(Ok(text)) if text.len() > MAX_RECORDED => Err(Fault::TooLarge),
+                content => content.cloned().unwrap_or(Err(Fault::Missing)),
+            },
         }
     }
 }
@@ -180,7 +186,7 @@ fn read_whole(file: &File, in_one_piece: bool) -> Fact<Vec<u8>> {
 #[derive(Debug)]
 pub(crate) enum Gauge {
     Open(File),
-    Fixed(String),
+    Fixed(Vec<u8>),
     Failed(Fault),
 }
 
@@ -190,7 +196,7 @@ impl Gauge {
     pub fn read<const N: usize, T>(&self, parse: impl FnOnce(&[u8]) -> Fact<T>) -> Fact<T> {
         match self {
             Self::Open(file) => os::read_at::<N, T>(file, 0, parse),
-            Self::Fixed(text) => parse(text.as_bytes()),
+            Self::Fixed(text) => parse(text),
             Self::Failed(fault) => Err(*fault),
         }
     }

@@ -107,6 +107,7 @@ fn a_refusal_gives_the_cause() {
         (LINUX.replace("\"linux\"", "7"), "damaged"),
         ("{\"format\": 1, \"devices\": []}".to_owned(), "amdmem snapshot"),
         (" \n".to_owned(), "empty"),
+        (LINUX.replace("card0\\n", &"card0\\n".repeat(300)), "more than 256 devices"),
         (format!("{{\"amdmem_snapshot\": 1, \"x\": {}", "[".repeat(1 << 20)), "deeper than 128"),
     ] {
         let error = Snapshot::parse(bytes.as_bytes()).unwrap_err();

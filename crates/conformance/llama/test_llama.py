@@ -68,6 +68,10 @@ def simulate(tmp_path):
     return run
 
 
+def show(machine, corrected, result):
+    print(f"\n{machine}, {'with' if corrected else 'without'} amdmem: {result} ", end="")
+
+
 def llama(program, corrected):
     loader = next(LIBRARIES.glob("ggml/*/loader"))
     command = [loader, "--library-path", f"{LIBRARIES}:{LIBRARIES}/llama", TREE / "usr/bin" / program]
@@ -85,7 +89,9 @@ def model(tmp_path):
     def field(key, value):
         if isinstance(value, str):
             return text(key) + struct.pack("<I", 8) + text(value)
-        return text(key) + (struct.pack("<If", 6, value) if isinstance(value, float) else struct.pack("<II", 4, value))
+        return text(key) + (
+            struct.pack("<If", 6, value) if isinstance(value, float) else struct.pack("<II", 4, value)
+        )
 
     fields = {
         "general.architecture": "llama",
@@ -99,7 +105,12 @@ def model(tmp_path):
         "llama.attention.head_count_kv": 8,
         "llama.attention.layer_norm_rms_epsilon": 1e-5,
     }
-    block = {"attn_norm": [width], "ffn_norm": [width], "attn_q": [width, width], "attn_output": [width, width]}
+    block = {
+        "attn_norm": [width],
+        "ffn_norm": [width],
+        "attn_q": [width, width],
+        "attn_output": [width, width],
+    }
     block |= {"attn_k": [width, key_width], "attn_v": [width, key_width], "ffn_down": [hidden, width]}
     block |= {"ffn_gate": [width, hidden], "ffn_up": [width, hidden]}
     tensors = {"token_embd": [width, vocabulary], "output": [width, vocabulary], "output_norm": [width]}
@@ -110,7 +121,9 @@ def model(tmp_path):
     offset = 0
     for name, shape in tensors.items():
         is_half = len(shape) > 1
-        header += text(f"{name}.weight") + struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape, is_half, offset)
+        header += text(f"{name}.weight") + struct.pack(
+            f"<I{len(shape)}QIQ", len(shape), *shape, is_half, offset
+        )
         offset += math.prod(shape) * (2 if is_half else 4)
     path = tmp_path / "model.gguf"
     path.write_bytes(header)
@@ -122,7 +135,7 @@ def model(tmp_path):
 def test_list_devices_shows_our_figures(simulate, machine):
     def listed(corrected):
         line = simulate(machine, *llama("llama-cli", corrected), "--list-devices").splitlines()[-1].strip()
-        print(f"\n{machine}, {'with' if corrected else 'without'} amdmem: {line}", end="")
+        show(machine, corrected, line)
         return [int(figure) for figure in re.findall(r"(\d+) MiB", line)]
 
     ours = simulate(machine, "env", f"ROCM_PATH={CACHE}/rocm", BUILT / "amdmem", "compare", "--json")
@@ -137,8 +150,10 @@ def test_only_the_corrected_plan_fits(simulate, model, machine, uncorrected):
         plan = simulate(machine, *llama("llama-fit-params", corrected), "-m", model).split()
         needs = simulate(machine, *llama("llama-fit-params", False), "-m", model, *plan, "--fit-print", "on")
         mib = sum(map(int, re.search(r"ROCm0 (.*)", needs)[1].split()))
-        verdict = simulate(machine, sys.executable, "-c", JUDGE, CACHE / "rocm/lib/libamdhip64.so.6", mib).strip()
-        print(f"\n{machine}, {'with' if corrected else 'without'} amdmem: {' '.join(plan)}, {mib} MiB, {verdict}", end="")
+        verdict = simulate(
+            machine, sys.executable, "-c", JUDGE, CACHE / "rocm/lib/libamdhip64.so.6", mib
+        ).strip()
+        show(machine, corrected, f"{' '.join(plan)}, {mib} MiB, {verdict}")
         return verdict
 
     assert (outcome(corrected=False), outcome(corrected=True)) == (uncorrected, "fits")

@@ -32,9 +32,10 @@ impl Loaded {
 #[macro_export]
 macro_rules! c_call {
     ($library:expr, $name:ident($($argument:expr => $type:ty),*)) => {{
+        let library = $library;
         // SAFETY: each use gives the function's declared signature, whose pointers are references here.
         #[allow(unsafe_code)]
-        let function = unsafe { $library.function::<extern "C" fn($($type),*) -> std::ffi::c_int>(stringify!($name)) };
+        let function = unsafe { library.function::<extern "C" fn($($type),*) -> std::ffi::c_int>(stringify!($name)) };
         function($($argument),*)
     }};
 }

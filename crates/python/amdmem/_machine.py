@@ -36,7 +36,9 @@ def _plan(devices: Amounts | None, host: Size | None, margin: Size, largest: Amo
     def pairs(amounts: Amounts | None) -> list[tuple[str, int]]:
         return [(str(selector), _bytes(size)) for selector, size in (amounts or {}).items()]
 
-    return _native.Plan(pairs(devices), pairs(largest), None if host is None else _bytes(host), _bytes(margin))
+    return _native.Plan(
+        pairs(devices), pairs(largest), None if host is None else _bytes(host), _bytes(margin)
+    )
 
 
 class Device:
@@ -160,7 +162,7 @@ def fit(
     margin: Size = _native.DEFAULT_MARGIN,
     largest: Amounts | None = None,
 ) -> Fit:
-    """`Machine.fit` on this machine. With `largest`, HIP is asked for its limit if the process has loaded it."""
+    """`Machine.fit` on this machine. With `largest`, a loaded HIP is asked for its limit."""
     machine = Machine(runtime="ask-hip" if largest else "if-started")
     return machine.fit(devices, host=host, margin=margin, largest=largest)
 

@@ -118,7 +118,9 @@ _BY_KEY: dict[str, type] = {
 
 def _build(fields: dict[str, Any]) -> Any:
     kind = next(kind for key, kind in _BY_KEY.items() if key in fields)
-    return kind(**{name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()})
+    return kind(
+        **{name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
+    )
 
 
 def decode(text: str) -> Any:

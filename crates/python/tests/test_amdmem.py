@@ -10,9 +10,8 @@ import threading
 from pathlib import Path
 from types import SimpleNamespace
 
-import pytest
-
 import amdmem
+import pytest
 
 pytestmark = pytest.mark.skipif("AMDSIM_MACHINE" not in os.environ, reason="needs scripts/test")
 
@@ -22,7 +21,9 @@ SNAPSHOTS = Path(__file__).parents[3] / "examples" / "snapshots"
 
 def python(code, **environment):
     command = [sys.executable, "-c", code]
-    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=True).stdout
+    return subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, check=True
+    ).stdout
 
 
 @pytest.mark.parametrize("device", [0, None, "cuda", "cuda:0", SimpleNamespace(type="cuda", index=0)])
@@ -54,7 +55,11 @@ def test_devices_and_findings():
     memory = amdmem.device("03:00.0").memory()
     assert memory == amdmem.query() and device.free() == memory.free
     assert memory.limited_by == "host-memory" and memory.largest_allocation is None
-    assert [finding.code for finding in memory.findings] == ["apu-gtt-added", "apu-gtt-limit", "host-pressure"]
+    assert [finding.code for finding in memory.findings] == [
+        "apu-gtt-added",
+        "apu-gtt-limit",
+        "host-pressure",
+    ]
 
 
 def test_results_can_be_pickled():
@@ -64,7 +69,10 @@ def test_results_can_be_pickled():
 
 def test_fit_spends_host_ram_once():
     fit = amdmem.fit({0: "30 GiB"}, host="15G", margin=0)
-    assert not fit and [(pool.kind, pool.shortfall) for pool in fit.pools] == [("device", 0), ("host", 5 * GIB)]
+    assert not fit and [(pool.kind, pool.shortfall) for pool in fit.pools] == [
+        ("device", 0),
+        ("host", 5 * GIB),
+    ]
     assert amdmem.room_for(0, host=15 * GIB) == 25 * GIB - amdmem.DEFAULT_MARGIN
     capped = amdmem.Machine(snapshot=SNAPSHOTS / "rx9060xt.json")
     assert capped.fit({0: "12G"}) and not capped.fit({0: "12G"}, largest={0: "8G"})

@@ -125,26 +125,26 @@ impl Profile {
         let unseen = pool.obtainable - pool.free;
         // From files alone, the driver's own pinned buffers are among it.
         let noteworthy = if self.runtime_grant(sample).is_some() { 64 * MIB } else { 256 * MIB };
-        if unseen > noteworthy && self.pool != Pool::Either {
+        if unseen > noteworthy && figures.free == pool.free && self.pool != Pool::Either {
             let message = format!(
                 "{} are held by programs that KFD and hipMemGetInfo do not count, such as the desktop or Vulkan; allocating past free evicts them.",
                 Size(unseen)
             );
             findings.push(Finding::info("graphics-use", message).values(pool.obtainable, pool.free));
         }
-        let (code, whose) = match figures.limit {
-            Limit::HostMemory => ("host-pressure", "the host has"),
-            Limit::NumaNode => ("numa-pressure", "its own NUMA node has"),
-            _ => ("", ""),
-        };
-        if !code.is_empty() {
-            let message = format!(
-                "This device allocates host RAM, and {whose} only {} available, though the pool has room for {}.",
+        let pressure = |whose: &str| {
+            format!(
+                "This device allocates host RAM, and {whose} has only {} available, though the pool has room for {}.",
                 Size(figures.free),
                 Size(pool.free)
-            );
-            findings.push(Finding::info(code, message).values(pool.free, figures.free));
-        }
+            )
+        };
+        let finding = match figures.limit {
+            Limit::HostMemory => Some(Finding::info("host-pressure", pressure("the host"))),
+            Limit::NumaNode => Some(Finding::info("numa-pressure", pressure("its own NUMA node"))),
+            _ => None,
+        };
+        findings.extend(finding.map(|finding| finding.values(pool.free, figures.free)));
         if let (Pool::Vram, Ok(ledger), Ok(used)) = (self.pool, sample.ledger, self.vram_used(sample))
             && ledger.own > used.saturating_add(GIB)
         {

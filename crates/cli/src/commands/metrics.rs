@@ -28,6 +28,9 @@ const FIGURES: [(&str, &str, Figure); 6] = [
 
 type Labels = Vec<(&'static str, String)>;
 
+/// Gives one gauge's samples for a device, which may be unreadable.
+type Samples<'a> = &'a dyn Fn(&Device, Option<&DeviceMemory>) -> Vec<(Labels, u64)>;
+
 pub fn run(global: &Global) -> Outcome {
     let source = Source::open(global, false)?;
     let survey = Survey::of(&source.machine.devices(), Device::memory);
@@ -41,27 +44,26 @@ pub fn run(global: &Global) -> Outcome {
 
 fn text(survey: &Survey<DeviceMemory>) -> String {
     let mut text = String::new();
-    let mut gauge =
-        |name: &str, help: &str, samples: &dyn Fn(&Device, Option<&DeviceMemory>) -> Vec<(Labels, u64)>| {
-            let mut lines = String::new();
-            for (index, (device, memory)) in survey.0.iter().enumerate() {
-                for (labels, value) in samples(device, memory.as_ref().ok()) {
-                    let identity = [
-                        ("gpu", index.to_string()),
-                        ("pci", device.pci().map(|pci| pci.to_string()).unwrap_or_default()),
-                    ];
-                    let labels: Vec<_> = identity
-                        .into_iter()
-                        .chain(labels)
-                        .map(|(key, value)| format!("{key}=\"{}\"", escape(&value)))
-                        .collect();
-                    let _ = writeln!(lines, "amdmem_{name}{{{}}} {value}", labels.join(","));
-                }
+    let mut gauge = |name: &str, help: &str, samples: Samples| {
+        let mut lines = String::new();
+        for (index, (device, memory)) in survey.0.iter().enumerate() {
+            for (labels, value) in samples(device, memory.as_ref().ok()) {
+                let identity = [
+                    ("gpu", index.to_string()),
+                    ("pci", device.pci().map(|pci| pci.to_string()).unwrap_or_default()),
+                ];
+                let labels: Vec<_> = identity
+                    .into_iter()
+                    .chain(labels)
+                    .map(|(key, value)| format!("{key}=\"{}\"", escape(&value)))
+                    .collect();
+                let _ = writeln!(lines, "amdmem_{name}{{{}}} {value}", labels.join(","));
             }
-            if !lines.is_empty() {
-                let _ = write!(text, "# HELP amdmem_{name} {help}\n# TYPE amdmem_{name} gauge\n{lines}");
-            }
-        };
+        }
+        if !lines.is_empty() {
+            let _ = write!(text, "# HELP amdmem_{name} {help}\n# TYPE amdmem_{name} gauge\n{lines}");
+        }
+    };
     gauge("up", "Whether the device could be read.", &|_, memory| {
         vec![(Vec::new(), memory.is_some().into())]
     });

@@ -296,10 +296,9 @@ fn running_out_of_descriptors_is_never_silent_and_never_kept() {
     on(&strix_halo(40 * GIB), || {
         let device = Device::open(0).unwrap();
         // SAFETY: the argument is a valid rlimit.
-        assert_eq!(
-            unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: 64, rlim_max: 64 }) },
-            0
-        );
+        let limited =
+            unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: 64, rlim_max: 64 }) };
+        assert_eq!(limited, 0);
         let mut hoard: Vec<_> = std::iter::from_fn(|| fs::File::open("/dev/null").ok()).collect();
         let starved = device.memory().unwrap();
         assert!(starved.free() == 40 * GIB && starved.findings()[0].message().contains("file descriptors"));

@@ -210,6 +210,9 @@ fn wsl_without_its_parts_names_the_remedy() {
 #[cfg_attr(not(prepared), ignore = "needs scripts/test")]
 fn verify_checks_residency() {
     run(&adapters("wsl", json!([xtx()])), "amdmem", "verify").ending(0).saying("ok residency");
+    let apu = json!({ "device_id": "0x1586", "wddm": { "dedicated": 4 * GIB, "shared": 8 * GIB } });
+    let report = run(&adapters("wsl", json!([apu])), "amdmem", "verify --json").ending(0).json();
+    assert!(report["stopped_by"] == "host-reserve" && report["allocated"] == 4 * GIB, "{}", report["checks"]);
     let spilling = adapters("wsl", json!([varied(xtx(), json!({ "withheld": 8 * GIB }))]));
     let report = run(&spilling, "amdmem", "verify --json").ending(1).json();
     assert!(
