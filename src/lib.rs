@@ -25,6 +25,7 @@
 //! | list devices, or choose how they are read | [`Machine`], [`Options`] |
 //! | ask whether a model fits, or wait until it does | [`Plan`], [`Machine::fit`], [`Machine::wait`] |
 //! | see who holds the memory | [`Device::holders`], [`DeviceMemory::breakdown`] |
+//! | export to Prometheus | [`Machine::metrics`] |
 //! | test the figures by allocating | [`Device::verify`] |
 //! | record a machine, and replay it anywhere | `Snapshot`, with the `serde` feature |
 //!
@@ -60,6 +61,7 @@ mod identity;
 mod inventory;
 mod machine;
 mod memory;
+mod metrics;
 mod options;
 mod plan;
 mod query;

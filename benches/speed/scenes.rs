@@ -206,7 +206,7 @@ fn waiting() {
         statistics.split(' ').next().unwrap().parse::<f64>().unwrap()
     };
     let (start, used_before) = (Instant::now(), processor_time());
-    let delay = |round| {
+    let delay = |round: u64| {
         control.set_host_use(30 * GIB).unwrap();
         let release = || {
             thread::sleep(Duration::from_millis(200 + round));

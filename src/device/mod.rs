@@ -21,11 +21,13 @@ use crate::{
 /// One AMD GPU, or one partition of one. It keeps its files and runtime handles open, so that a poll rereads
 /// only what changes. It is `Send + Sync`, and clones share the handles.
 ///
-/// ```no_run
-/// let device = amdmem::Device::open(0)?;
-/// while device.free()? > 1 << 30 {
-///     // Admit another request.
-/// }
+/// ```
+/// # let device = amdmem::Snapshot::parse(include_bytes!("../../examples/snapshots/rx9060xt.json"))?.replay()?.device(0)?;
+/// // let device = amdmem::Device::open(0)?;
+/// let memory = device.memory()?;
+/// assert_eq!(device.name(), "AMD Radeon RX 9060 XT");
+/// assert_eq!(memory.total(), 16304 << 20); // This machine's HIP says 7915 MiB.
+/// assert_eq!(device.free()?, memory.free());
 /// # Ok::<(), amdmem::Error>(())
 /// ```
 #[derive(Clone)]

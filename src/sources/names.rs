@@ -29,9 +29,9 @@ pub(crate) fn candidates<'a>(
     revision
         .into_iter()
         .flat_map(move |revision| libdrm(Some(revision)))
-        .chain(from_runtime)
         .chain(board)
         .chain(libdrm(None))
+        .chain(from_runtime)
         .chain(pci)
 }
 

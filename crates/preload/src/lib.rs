@@ -51,8 +51,8 @@ macro_rules! gives_total {
         unsafe extern "C" fn $name(output: *mut u8, device: c_int) -> Status {
             static REAL: Real<unsafe extern "C" fn(*mut u8, c_int) -> Status> = Real::new($symbol);
             // SAFETY: the arguments are the caller's, passed on unchanged.
-            let (status, figures) =
-                correct(Some(device), || REAL.call(|real| unsafe { real(output, device) }));
+            let call_hip = || REAL.call(|real| unsafe { real(output, device) });
+            let (status, figures) = correct(Some(device), call_hip);
             if let Some(figures) = figures.filter(|_| !output.is_null()) {
                 // SAFETY: the offset lies within what the call has just filled.
                 unsafe { replace(output.add($offset).cast(), figures.usable) };
