@@ -2,7 +2,11 @@
 
 use std::path::PathBuf;
 
-use crate::{Machine, Result, inventory::Inventory, sources::files::Files};
+use crate::{
+    Machine, Result,
+    inventory::Inventory,
+    sources::{amdgpu::Scope, files::Files},
+};
 
 /// How far to involve ROCm.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +39,7 @@ pub enum Runtime {
 pub struct Options {
     pub(crate) runtime: Runtime,
     pub(crate) root: Option<PathBuf>,
+    pub(crate) scope: Scope,
 }
 
 impl Options {

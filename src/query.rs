@@ -1,6 +1,9 @@
 //! The one-call queries, and the process-wide cache of devices behind them.
 
-use std::sync::RwLock;
+use std::sync::{
+    RwLock,
+    atomic::{AtomicUsize, Ordering},
+};
 
 use crate::{
     Device, DeviceMemory, Error, ErrorKind, Machine, Options, Result, Runtime,
@@ -13,7 +16,20 @@ const CACHED_ORDINALS: usize = 256;
 
 /// Nobody ever waits for these locks: whoever fails to get one opens the device afresh. So a fork at any
 /// moment leaves the child able to query.
-struct Cache([RwLock<Option<(Device, Epoch)>>; CACHED_ORDINALS]);
+struct Cache([[Slot; COPIES]; CACHED_ORDINALS]);
+
+/// Even a read lock is a write, so threads get a copy each, on cache lines of their own.
+#[repr(align(64))]
+struct Slot(RwLock<Option<(Device, Epoch)>>);
+
+const COPIES: usize = 8;
+
+#[inline]
+fn copy_for_thread() -> usize {
+    static THREADS: AtomicUsize = AtomicUsize::new(0);
+    thread_local!(static COPY: usize = THREADS.fetch_add(1, Ordering::Relaxed) % COPIES);
+    COPY.try_with(|copy| *copy).unwrap_or(0)
+}
 
 /// A runtime that starts later, and a forked child, may have other masks. The device is then opened again.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,13 +45,18 @@ impl Epoch {
     }
 }
 
-static BY_MASKS: Cache = Cache([const { RwLock::new(None) }; CACHED_ORDINALS]);
-static BY_HIP: Cache = Cache([const { RwLock::new(None) }; CACHED_ORDINALS]);
+static BY_MASKS: Cache = Cache::new();
+static BY_HIP: Cache = Cache::new();
 
 impl Cache {
+    const fn new() -> Self {
+        Self([const { [const { Slot(RwLock::new(None)) }; COPIES] }; CACHED_ORDINALS])
+    }
+
     #[inline]
     fn poll(&self, ordinal: usize, open: fn(usize) -> Result<Device>) -> Result<DeviceMemory> {
-        if let Some(Ok(slot)) = self.0.get(ordinal).map(RwLock::try_read)
+        if let Some(Ok(slot)) =
+            self.0.get(ordinal).and_then(|slots| slots.get(copy_for_thread())).map(|slot| slot.0.try_read())
             && let Some((device, epoch)) = &*slot
         {
             let memory = device.memory();
@@ -65,8 +86,10 @@ impl Cache {
     fn store(&self, ordinal: usize, slot: Option<(Device, Epoch)>) {
         // Readers stay for microseconds, so a few tries nearly always find a gap.
         let try_write = |lock| RwLock::try_write(lock).inspect_err(|_| std::thread::yield_now()).ok();
-        if let Some(mut guard) = self.0.get(ordinal).and_then(|lock| (0..64).find_map(|_| try_write(lock))) {
-            *guard = slot;
+        for Slot(lock) in self.0.get(ordinal).into_iter().flatten() {
+            if let Some(mut guard) = (0..64).find_map(|_| try_write(lock)) {
+                guard.clone_from(&slot);
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::{Fit, Machine, Plan, Result, plan::OpenPlan, rules::Depth};
 
 /// The kernel has no event for a change in memory use, so waiting is polling.
-const INTERVAL: Duration = Duration::from_millis(25);
+const INTERVAL: Duration = Duration::from_millis(30);
 
 /// How a wait ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -35,7 +35,7 @@ pub struct Waited {
 }
 
 impl Machine {
-    /// Blocks until a plan fits, looking every 25 ms. It returns at once if the plan can never fit.
+    /// Blocks until a plan fits, looking every 30 ms. It returns at once if the plan can never fit.
     ///
     /// `cancelled` is called at each look, and ends the wait by returning `true`.
     ///

@@ -81,13 +81,10 @@ fn conduct() {
     print!("{}", play(&integrated, "waiting"));
 
     let cards = |count: u32| {
-        numbers(
-            &machine(2048 * GIB, (0..count / 8).flat_map(|card| mi300x(5 + card, 8)).collect::<Vec<_>>()),
-            "growth",
-        )
+        machine(2048 * GIB, (0..count / 8).flat_map(|card| mi300x(5 + card, 8)).collect::<Vec<_>>())
     };
-    let processes = |idle_processes| numbers(&Description { idle_processes, ..desktop() }, "growth");
-    let (few, many) = (cards(8), cards(80));
+    let processes = |idle_processes| Description { idle_processes, ..desktop() };
+    let [few, many] = quietest([cards(8), cards(80)]);
     grown("open and poll 80 devices, beside 8", [many[0], few[0]], many[4] / few[4]);
     println!(
         "| heap for 80 devices, beside 8 | {:.0} KiB | {:.0} KiB | {:.2}× | ≤ 10× |",
@@ -95,7 +92,7 @@ fn conduct() {
         few[2] / 1024.0,
         many[2] / few[2]
     );
-    let (few, many) = (processes(100), processes(1000));
+    let [few, many] = quietest([processes(100), processes(1000)]);
     grown("poll among 1,000 processes, beside 100", [many[1], few[1]], many[3] / few[3]);
     println!(
         "| heap among 1,000 processes, beside 100 | {:.0} B | {:.0} B | {:.2}× | ≤ 10× |",
@@ -103,6 +100,19 @@ fn conduct() {
         few[2],
         many[2] / few[2]
     );
+}
+
+/// Two machines cannot share a process, so each is measured several times in turn, and the best counts.
+fn quietest(machines: [Description; 2]) -> [[f64; 5]; 2] {
+    let mut best = [[f64::MAX; 5]; 2];
+    for _ in 0..7 {
+        for (machine, best) in machines.iter().zip(&mut best) {
+            best.iter_mut()
+                .zip(numbers(machine, "growth"))
+                .for_each(|(best, number)| *best = best.min(number));
+        }
+    }
+    best
 }
 
 /// The kernel's own lookups slow down as folders grow, so the bare calls' growth is the yardstick.

@@ -1,5 +1,7 @@
 //! Polls a device under Linux's amdgpu driver.
 
+use std::sync::Arc;
+
 use once_cell::race::OnceBox;
 
 use crate::{
@@ -32,7 +34,7 @@ pub(super) struct Poller {
     pub profile: Profile,
     vram_used: Gauge,
     gtt_used: Gauge,
-    host: HostGauge,
+    host: Option<Arc<HostGauge>>,
     local_node: Option<NodeGauge>,
     ledger: LedgerGauge,
     dmem: DmemGauge,
@@ -80,11 +82,7 @@ impl Poller {
                 .or_else(beside_bank)
                 .unwrap_or(Gauge::Failed(Fault::Missing)),
             gtt_used: counter("mem_info_gtt_used").unwrap_or(Gauge::Failed(Fault::Missing)),
-            host: if on_host {
-                inventory.host()?.gauge(files)
-            } else {
-                HostGauge::Unavailable(Fault::NotRead)
-            },
+            host: if on_host { Some(Arc::clone(&inventory.host()?.gauge)) } else { None },
             local_node: profile.host.local_node.map(|(node, _)| NodeGauge::open(files, node)),
             ledger: gpu.gpu_id().map_or_else(
                 |fault| LedgerGauge::Fixed(Err(fault)),
@@ -142,7 +140,9 @@ impl Poller {
         }
         if profile.needs_gtt_used(depth) {
             sample.gtt_used = self.gtt_used.number();
-            sample.host = self.host.read();
+        }
+        if let Some(host) = &self.host {
+            sample.host = host.read();
         }
         if let Some(node) = &self.local_node {
             sample.local_node = node.read();

@@ -9,13 +9,13 @@ use once_cell::race::OnceBox;
 
 pub(crate) use self::wddm::forked_under_wsl;
 use crate::{
-    DeviceMemory, Error, Machine, PciAddress, Result, Severity,
+    DeviceMemory, Error, Options, PciAddress, Result, Severity,
     facts::{amdgpu::Details, runtime::HsaAgent},
     identity,
     inventory::Inventory,
     memory::Basis,
     rules::{self, Depth, amdgpu::topology::Gpu, chips, runtime::Context},
-    sources,
+    sources::{self, amdgpu::Scope},
 };
 
 /// One AMD GPU, or one partition of one. It keeps its files and runtime handles open, so that a poll rereads
@@ -50,9 +50,11 @@ enum Poller {
 
 impl Device {
     /// Opens HIP's device `ordinal`, as the masks in the environment now make it. To open by PCI address or
-    /// UUID, or with other options, see [`Machine::device`].
+    /// UUID, or with other options, see [`Machine::device`](crate::Machine::device).
     pub fn open(ordinal: usize) -> Result<Self> {
-        Machine::open()?.device(ordinal)
+        // An error should speak of every card, so it is worth the whole search.
+        let open = |scope| Options { scope, ..Options::new() }.open()?.device(ordinal);
+        open(Scope::InKfd).or_else(|_| open(Scope::All))
     }
 
     /// Reads the figures now. It allocates nothing and waits for no lock.

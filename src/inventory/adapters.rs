@@ -8,6 +8,7 @@ use crate::{
 };
 
 /// Other vendors' handles are closed here.
+#[inline(never)] // Its buffers would cost Linux several pages of stack.
 pub(super) fn open_adapters(files: &Files, platform: Platform) -> Result<(Vec<Adapter>, Vec<wddm::Handle>)> {
     if fork::in_child() {
         return Err(crate::device::forked_under_wsl());

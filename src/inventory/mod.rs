@@ -77,7 +77,8 @@ impl Inventory {
             return Err(Error::invalid(format!("the root {} is not a folder", root.display())));
         }
         let page_size = if native { os::page_size() } else { 4096 };
-        let driver = files.unless_exhausted(|| sources::amdgpu::read_driver(&files, page_size));
+        let driver =
+            files.unless_exhausted(|| sources::amdgpu::read_driver(&files, page_size, options.scope));
         let driver = driver.map_err(|fault| Error::unreadable("sysfs", fault))?;
         let platform = match native {
             true if cfg!(windows) => Platform::Windows,
@@ -104,7 +105,7 @@ impl Inventory {
 
     #[cfg(feature = "serde")]
     pub fn replay(files: Files, answers: Answers) -> Self {
-        let driver = sources::amdgpu::read_driver(&files, answers.page_size);
+        let driver = sources::amdgpu::read_driver(&files, answers.page_size, sources::amdgpu::Scope::All);
         Self::new(files, answers, driver, None)
     }
 
@@ -164,7 +165,11 @@ impl Inventory {
 
     /// Read on first use: a discrete card never needs it.
     pub fn host(&self) -> Result<&Host> {
-        let read = || self.files.unless_exhausted(|| Box::new(Host::read(&self.files, &self.driver.host)));
+        let has_instinct = || self.gpus.iter().any(Gpu::can_partition);
+        let read = || {
+            self.files
+                .unless_exhausted(|| Box::new(Host::read(&self.files, &self.driver.host, has_instinct())))
+        };
         self.host.get_or_try_init(read).map_err(|fault| Error::unreadable("the host's memory files", fault))
     }
 

@@ -13,6 +13,11 @@ fn numa_total(host: &Host) -> Option<u64> {
     host.numa_nodes.iter().map(|&(_, total)| total).reduce(u64::saturating_add)
 }
 
+/// Whether KFD saw the same RAM, so that no further witness is needed.
+pub(crate) fn meminfo_is_confirmed(host: &Host) -> bool {
+    host.meminfo_total.ok().zip(host.kfd_ram).is_some_and(|(shown, by_kfd)| near(shown, by_kfd))
+}
+
 /// Whether `/proc/meminfo` is a container's: every other witness of the host's RAM shows more.
 pub(crate) fn meminfo_is_smaller(host: &Host) -> bool {
     let Ok(shown) = host.meminfo_total else { return false };

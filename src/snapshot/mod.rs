@@ -18,6 +18,7 @@ use crate::{
     rules::Depth,
     sources::{
         files::{Files, Recorded},
+        host,
         ledger::PROCESSES,
     },
 };
@@ -71,7 +72,11 @@ impl Snapshot {
             for device in machine.devices() {
                 let _ = (device.poll(Depth::Everything), device.name(), device.uuid());
             }
-            let _ = (inventory.host_memory(), inventory.files.numbered(PROCESSES, ""));
+            let _ = (
+                inventory.host_memory(),
+                host::read_numa_nodes(&inventory.files),
+                inventory.files.numbered(PROCESSES, ""),
+            );
             for path in [OS_RELEASE, "/sys/module/amdgpu/version", "/sys/module/amdgpu/parameters/gttsize"] {
                 let _ = inventory.files.text(path);
             }

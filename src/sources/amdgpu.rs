@@ -17,10 +17,20 @@ use crate::{
 };
 
 pub(crate) const DRM: &str = "/sys/class/drm";
+const PCI: &str = "/sys/bus/pci/devices";
 pub(crate) const NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
 pub(crate) const GENERATION: &str = "/sys/class/kfd/kfd/topology/generation_id";
 
-pub(crate) fn read_driver(files: &Files, page_size: u64) -> Driver {
+/// Which cards to look for.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Scope {
+    #[default]
+    All,
+    /// Only those that can have a HIP ordinal, which takes fewer reads.
+    InKfd,
+}
+
+pub(crate) fn read_driver(files: &Files, page_size: u64, scope: Scope) -> Driver {
     // First, so that a change during the rest is noticed later.
     let generation = files.number(GENERATION);
     let numbers = files.numbered(NODES, "");
@@ -34,7 +44,10 @@ pub(crate) fn read_driver(files: &Files, page_size: u64) -> Driver {
         }
     }
     Driver {
-        cards: read_cards(files, &nodes),
+        cards: (scope == Scope::InKfd)
+            .then(|| cards_of_nodes(files, &nodes))
+            .flatten()
+            .unwrap_or_else(|| read_cards(files, &nodes)),
         nodes,
         topology: numbers.map(drop),
         generation,
@@ -90,6 +103,16 @@ fn node_properties(text: &str, has_cpu_cores: bool) -> Option<NodeProperties> {
     })
 }
 
+/// `None` unless every node has a card at its very address.
+fn cards_of_nodes(files: &Files, nodes: &[Node]) -> Option<Vec<Card>> {
+    let card = |node: &Node| {
+        let NodeProperties { pci, device_id, .. } = node.properties.ok()?;
+        Some(read_card(files, format!("{PCI}/{pci}"), Some(pci), device_id))
+            .filter(|card| card.vram_total.is_ok())
+    };
+    nodes.iter().map(card).collect::<Option<Vec<_>>>().filter(|cards| !cards.is_empty())
+}
+
 fn read_cards(files: &Files, nodes: &[Node]) -> Vec<Card> {
     let mut cards = Vec::new();
     let mut nameless = Vec::new();
@@ -97,10 +120,12 @@ fn read_cards(files: &Files, nodes: &[Node]) -> Vec<Card> {
         let dir = format!("{DRM}/card{number}/device");
         let uevent = files.text(&format!("{dir}/uevent")).unwrap_or_default();
         let pci = line_after(&uevent, "PCI_SLOT_NAME=").and_then(|name| name.parse().ok());
+        let device_id =
+            line_after(&uevent, "PCI_ID=").and_then(|id| hexadecimal(id.split_once(':')?.1)?.try_into().ok());
         match (line_after(&uevent, "DRIVER="), pci) {
-            (Some("amdgpu"), Some(_)) => cards.push(read_card(files, dir, pci, &uevent)),
+            (Some("amdgpu"), Some(_)) => cards.push(read_card(files, dir, pci, device_id)),
             (Some("amdgpu") | None, _) if has_counters(files, &dir) => {
-                nameless.push(read_card(files, dir, pci, &uevent))
+                nameless.push(read_card(files, dir, pci, device_id))
             }
             _ => {}
         }
@@ -113,9 +138,10 @@ fn read_cards(files: &Files, nodes: &[Node]) -> Vec<Card> {
         let slot = node.pci.slot();
         if slots.insert(slot) {
             let by_minor = node.render_minor.map(|minor| format!("{DRM}/renderD{minor}/device"));
-            let mut dirs = [format!("/sys/bus/pci/devices/{slot}")].into_iter().chain(by_minor);
+            let mut dirs = [format!("{PCI}/{slot}")].into_iter().chain(by_minor);
             cards.extend(
-                dirs.find(|dir| has_counters(files, dir)).map(|dir| read_card(files, dir, Some(slot), "")),
+                dirs.find(|dir| has_counters(files, dir))
+                    .map(|dir| read_card(files, dir, Some(slot), node.device_id)),
             );
         }
     }
@@ -131,13 +157,13 @@ fn has_counters(files: &Files, dir: &str) -> bool {
         .any(|pool| files.text(&format!("{dir}/mem_info_{pool}_total")) != Err(Fault::Missing))
 }
 
-fn read_card(files: &Files, dir: String, pci: Option<PciAddress>, uevent: &str) -> Card {
-    let from_uevent = line_after(uevent, "PCI_ID=").and_then(|id| hexadecimal(id.split_once(':')?.1));
-    let device_id = from_uevent.or_else(|| hexadecimal(&files.text(&format!("{dir}/device")).ok()?));
+fn read_card(files: &Files, dir: String, pci: Option<PciAddress>, device_id: Option<u32>) -> Card {
+    let device_id =
+        device_id.or_else(|| hexadecimal(&files.text(&format!("{dir}/device")).ok()?)?.try_into().ok());
     let has_board_info = files.exists(&format!("{dir}/board_info"));
     Card {
         pci,
-        device_id: device_id.and_then(|id| id.try_into().ok()),
+        device_id,
         vram_total: files.number(&format!("{dir}/mem_info_vram_total")),
         gtt_total: if has_board_info {
             Err(Fault::NotRead)

@@ -44,29 +44,63 @@ fn tightest(levels: impl Iterator<Item = CgroupMemory>) -> Option<CgroupMemory> 
     })
 }
 
-/// `None` where no memory cgroup sets a limit.
-pub(crate) fn read_memory(files: &Files) -> Option<CgroupMemory> {
-    let membership = files.text(MEMBERSHIP).unwrap_or_default();
-    let versions = [("", "max", "current", ""), ("memory", "limit_in_bytes", "usage_in_bytes", "total_")];
-    tightest(versions.into_iter().flat_map(|(controller, limit, usage, scope)| {
-        ancestors(&membership, controller).into_iter().filter_map(move |dir| {
-            let limit = match files.text(&format!("{dir}/memory.{limit}")) {
-                Err(Fault::Missing) => return None,
-                Ok(text) if text.trim() == "max" => return None,
-                text => text.and_then(|text| parse::number(text.as_bytes())),
-            };
-            if limit.is_ok_and(|limit| limit >= UNLIMITED) {
-                return None;
-            }
-            // The page cache counts as use, yet gives way.
-            let stat = files.text(&format!("{dir}/memory.stat")).unwrap_or_default();
-            let cached = |list: &str| parse::property(&stat, &format!("{scope}{list}_file")).unwrap_or(0);
-            let held = files.number(&format!("{dir}/memory.{usage}"));
-            let held =
-                held.map(|held| held.saturating_sub(cached("active")).saturating_sub(cached("inactive")));
-            Some(level(limit, held))
-        })
-    }))
+/// The names that one version of the memory controller uses.
+#[derive(Debug)]
+struct Version {
+    controller: &'static str,
+    limit: &'static str,
+    usage: &'static str,
+    /// The prefix of the counts in `memory.stat` that include descendants.
+    scope: &'static str,
+}
+
+static VERSIONS: [Version; 2] = [
+    Version { controller: "", limit: "max", usage: "current", scope: "" },
+    Version { controller: "memory", limit: "limit_in_bytes", usage: "usage_in_bytes", scope: "total_" },
+];
+
+impl Version {
+    /// `None` where the cgroup sets no limit.
+    fn limit(&self, files: &Files, dir: &str) -> Option<Fact<u64>> {
+        match files.text(&format!("{dir}/memory.{}", self.limit)) {
+            Err(Fault::Missing) => None,
+            Ok(text) if text.trim() == "max" => None,
+            text => Some(text.and_then(|text| parse::number(text.as_bytes())))
+                .filter(|limit| !limit.is_ok_and(|limit| limit >= UNLIMITED)),
+        }
+    }
+
+    /// The page cache counts as use, yet gives way.
+    fn held(&self, files: &Files, dir: &str) -> Fact<u64> {
+        let stat = files.text(&format!("{dir}/memory.stat")).unwrap_or_default();
+        let cached = |list: &str| parse::property(&stat, &format!("{}{list}_file", self.scope)).unwrap_or(0);
+        Ok(files
+            .number(&format!("{dir}/memory.{}", self.usage))?
+            .saturating_sub(cached("active"))
+            .saturating_sub(cached("inactive")))
+    }
+}
+
+/// The memory cgroups above this process that had a limit when they were looked for.
+#[derive(Debug)]
+pub(crate) struct MemoryCgroups(Vec<(&'static Version, String)>);
+
+impl MemoryCgroups {
+    pub fn find(files: &Files) -> Self {
+        let membership = files.text(MEMBERSHIP).unwrap_or_default();
+        let all = VERSIONS.iter().flat_map(|version| {
+            ancestors(&membership, version.controller).into_iter().map(move |dir| (version, dir))
+        });
+        Self(all.filter(|(version, dir)| version.limit(files, dir).is_some()).collect())
+    }
+
+    pub fn read(&self, files: &Files) -> Option<CgroupMemory> {
+        tightest(
+            self.0.iter().filter_map(|(version, dir)| {
+                Some(level(version.limit(files, dir)?, version.held(files, dir)))
+            }),
+        )
+    }
 }
 
 fn level(limit: Fact<u64>, held: Fact<u64>) -> CgroupMemory {
@@ -85,6 +119,12 @@ pub(crate) struct DmemGauge {
 
 impl DmemGauge {
     pub fn open(files: &Files, card: PciAddress) -> Self {
+        // Where the controller is in use at all, the top of the mount has one of these. A copied tree may not.
+        if files.is_native()
+            && !["capacity", "max"].iter().any(|name| files.exists(&format!("{MOUNT}/dmem.{name}")))
+        {
+            return Self::default();
+        }
         let region = format!("drm/{card}/vram ");
         let open = |dir: String| {
             let max = files.gauge(&format!("{dir}/dmem.max"));

@@ -65,6 +65,11 @@ impl Files {
         recorded
     }
 
+    /// Whether reads go straight to this machine's own files.
+    pub fn is_native(&self) -> bool {
+        self.root.is_none() && matches!(self.recording, Recording::Off)
+    }
+
     /// Where a path is on disk, if reads go straight there.
     pub fn disk_path(&self, path: &str) -> Option<PathBuf> {
         matches!(self.recording, Recording::Off).then(|| self.resolve(path))
@@ -165,6 +170,7 @@ impl Files {
 }
 
 /// Reads by offset, which a FIFO refuses at once, and ignores the size, which sysfs makes up.
+#[inline(never)]
 fn read_whole(file: &File, in_one_piece: bool) -> Fact<Vec<u8>> {
     let mut content = Vec::new();
     loop {

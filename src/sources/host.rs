@@ -25,7 +25,7 @@ fn total(files: &Files, path: &str) -> Fact<u64> {
 /// The size of RAM alone, which is all that a discrete card needs.
 pub(crate) fn read_size(files: &Files, kfd_ram: Option<u64>, page_size: u64) -> Host {
     Host {
-        meminfo_total: total(files, MEMINFO),
+        meminfo_total: if kfd_ram.is_some() { Err(Fault::NotRead) } else { total(files, MEMINFO) },
         kfd_ram,
         page_size,
         numa_nodes: Vec::new(),
@@ -37,22 +37,29 @@ pub(crate) fn read_size(files: &Files, kfd_ram: Option<u64>, page_size: u64) -> 
 
 /// Adds what matters where the host's RAM is spent.
 pub(crate) fn read_rest(files: &Files, host: &Host) -> Host {
-    let numbers = files.numbered(NUMA, "node").unwrap_or_default();
-    // One unreadable node would make the sum wrong, so it is all or none.
-    let numa_nodes: Fact<_> =
-        numbers.into_iter().map(|node| Ok((node, total(files, &node_path(node))?))).collect();
     let pages_limit = |module: &str| files.number(&format!("/sys/module/{module}/parameters/pages_limit"));
     let packaged_limit = pages_limit("amdttm");
     let packaged = packaged_limit != Err(Fault::Missing);
     let pages = if packaged { packaged_limit } else { pages_limit("ttm") };
     Host {
-        numa_nodes: numa_nodes.unwrap_or_default(),
+        meminfo_total: total(files, MEMINFO),
+        numa_nodes: Vec::new(),
         ttm_limit: pages.ok().filter(|&pages| pages > 0).map(|pages| pages.saturating_mul(host.page_size)),
         packaged,
         no_system_limit: word(files, "/sys/module/amdgpu/parameters/no_system_mem_limit").as_deref()
             == Some("Y"),
         ..*host
     }
+}
+
+/// Each NUMA node's number and size. One unreadable node would make their sum wrong, so it is all or none.
+pub(crate) fn read_numa_nodes(files: &Files) -> Vec<(u32, u64)> {
+    let numbers = files.numbered(NUMA, "node").unwrap_or_default();
+    numbers
+        .into_iter()
+        .map(|node| Ok((node, total(files, &node_path(node))?)))
+        .collect::<Fact<_>>()
+        .unwrap_or_default()
 }
 
 fn node_path(node: u32) -> String {
@@ -66,8 +73,7 @@ pub(crate) fn covers_meminfo(line: &str) -> bool {
 
 pub(crate) fn meminfo_is_fuse(files: &Files) -> bool {
     // The mount table is slow to read, so the file itself is asked first, unless it is a copy.
-    let is_plain =
-        files.disk_path(MEMINFO).is_some_and(|path| path == Path::new(MEMINFO) && !os::may_be_fuse(&path));
+    let is_plain = files.is_native() && !os::may_be_fuse(Path::new(MEMINFO));
     !is_plain && files.text(MOUNTINFO).is_ok_and(|text| text.lines().any(covers_meminfo))
 }
 

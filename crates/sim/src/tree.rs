@@ -65,6 +65,9 @@ impl Tree {
             for (name, text) in [("name", "amdgpu\n"), ("temp1_label", "edge\n"), ("in0_label", "vddgfx\n")] {
                 self.write(&format!("{owner}/hwmon/hwmon{index}/{name}"), text)?;
             }
+            if node.function > 0 {
+                self.drm_entry(&format!("card{}", kernel.cards.len() + index), &owner)?;
+            }
             self.drm_entry(&format!("renderD{minor}"), &owner)?;
             self.link(&format!("sys/dev/char/226:{minor}/device"), &owner)?;
             let revision = spec.revision.as_deref().map_or(0, hex);
