@@ -88,7 +88,10 @@ impl Files {
         let in_one_piece = path.starts_with("/sys/") || path == super::host::MEMINFO;
         self.fetch(path, |path| {
             let bytes = read_whole(&os::open(path)?, in_one_piece)?;
-            Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned())
+            let mut text = String::from_utf8(bytes)
+                .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+            text.truncate(text.trim_end_matches('\0').len());
+            Ok(text)
         })
     }
 

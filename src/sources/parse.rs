@@ -49,9 +49,19 @@ pub(crate) fn line_after<'a>(text: &'a str, key: &str) -> Option<&'a str> {
     text.lines().find_map(|line| line.strip_prefix(key)).map(str::trim)
 }
 
+/// Where `key` occurs. Testing its first byte apart saves most of the comparisons.
+fn positions<'a>(text: &'a [u8], key: &'a str) -> impl Iterator<Item = usize> {
+    let first = key.bytes().next();
+    let candidates = text.iter().enumerate().filter(move |&(_, &byte)| Some(byte) == first).map(|(at, _)| at);
+    candidates.filter(|&at| text.get(at..).is_some_and(|rest| rest.starts_with(key.as_bytes())))
+}
+
 /// The value in a file of `key value` lines.
 pub(crate) fn property(text: &str, key: &str) -> Fact<u64> {
-    let value = text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '));
+    let value = positions(text.as_bytes(), key).find_map(|at| {
+        let starts_line = at == 0 || text.as_bytes().get(at - 1) == Some(&b'\n');
+        text.get(at + key.len()..)?.strip_prefix(' ').filter(|_| starts_line)?.split('\n').next()
+    });
     number(value.ok_or(Fault::Missing)?.as_bytes())
 }
 
@@ -66,10 +76,8 @@ pub(crate) struct MeminfoField {
 impl MeminfoField {
     /// `key` includes its colon.
     pub fn locate(text: &[u8], key: &'static str) -> Self {
-        let starts_word = |at: usize| at == 0 || text.get(at - 1).is_some_and(u8::is_ascii_whitespace);
-        let mut windows = text.windows(key.len()).enumerate();
         let offset =
-            windows.find(|&(at, window)| window == key.as_bytes() && starts_word(at)).map(|(at, _)| at);
+            positions(text, key).find(|&at| at == 0 || text.get(at - 1).is_some_and(u8::is_ascii_whitespace));
         Self { key, offset }
     }
 
