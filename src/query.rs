@@ -119,7 +119,7 @@ impl DeviceMemory {
         let unknown = |cause| Error::new(ErrorKind::Runtime, cause);
         match started_hip() {
             Some(hip) => Self::query_hip_device(hip.current_device().map_err(unknown)?),
-            None if fork::in_child() && Self::query_device(1).is_ok() => Err(unknown(
+            None if fork::in_child() && has_several_devices() => Err(unknown(
                 "a forked child cannot ask HIP for its current device; name the device".to_owned(),
             )),
             None => Self::query(),
@@ -144,6 +144,19 @@ impl DeviceMemory {
             Machine::new(inventory)?.device(ordinal)
         })
     }
+}
+
+/// Looking for a device that is not there is slow, so a child that found none remembers it.
+fn has_several_devices() -> bool {
+    static ALONE_AT_DEPTH: AtomicUsize = AtomicUsize::new(0);
+    if ALONE_AT_DEPTH.load(Ordering::Relaxed) == fork::depth() {
+        return false;
+    }
+    let absent = DeviceMemory::query_device(1).is_err_and(|error| error.kind() != ErrorKind::Unreadable);
+    if absent {
+        ALONE_AT_DEPTH.store(fork::depth(), Ordering::Relaxed);
+    }
+    !absent
 }
 
 /// Windows has no HSA to ask, so there a loaded HIP counts as started.

@@ -15,7 +15,8 @@ use crate::{
     rules::{
         self, Depth,
         amdgpu::{
-            profile::{Pool, Profile, is_apu_chip},
+            pool::{Pool, is_apu_chip},
+            profile::Profile,
             topology::Gpu,
         },
         runtime::Context,

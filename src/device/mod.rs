@@ -114,7 +114,7 @@ impl Device {
     pub fn is_integrated(&self) -> bool {
         match (&self.0.poller, self.gpu()) {
             (Ok(Poller::Amdgpu(poller)), _) => poller.profile.integrated,
-            (_, Some(gpu)) => rules::amdgpu::profile::is_apu_chip(gpu, &self.0.details) == Some(true),
+            (_, Some(gpu)) => rules::amdgpu::pool::is_apu_chip(gpu, &self.0.details) == Some(true),
             (_, None) => {
                 self.inventory().answers.adapters.get(self.0.index).is_some_and(rules::wddm::is_integrated)
             }

@@ -1,6 +1,6 @@
 //! Charges a plan's parts to the pools that they draw on, so that shared memory is spent once.
 
-use super::amdgpu::profile::Pool;
+use super::amdgpu::pool::Pool;
 use crate::{
     DeviceMemory, Error, Fit, PoolFit, Result,
     facts::{HostMemory, Platform},

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::amdgpu::profile::{Pool, Profile};
+use super::amdgpu::{pool::Pool, profile::Profile};
 use crate::{
     Holder, Holders, Size,
     facts::amdgpu::{Client, ClientUse, ComputeProcess, Process, Processes, Sample},

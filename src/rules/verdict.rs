@@ -1,6 +1,6 @@
 //! Judges a trial allocation: how far it may go, when it must stop, and what it showed.
 
-use super::amdgpu::profile::Pool;
+use super::amdgpu::pool::Pool;
 use crate::{
     Check, DeviceMemory, Size, Verification, VerifyOptions, facts::amdgpu::Sample, memory::Basis, size::MIB,
 };

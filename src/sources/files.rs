@@ -100,7 +100,7 @@ impl Files {
     }
 
     pub fn exists(&self, path: &str) -> bool {
-        self.fetch(path, |path| os::open(path).map(|_| String::new())).is_ok()
+        self.fetch(path, |path| os::exists(path).map(|()| String::new())).is_ok()
     }
 
     /// Whether a device node could be opened for use, without opening it. Under another root there is

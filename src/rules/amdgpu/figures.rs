@@ -3,7 +3,7 @@
 //! Two accounts bound an allocation. KFD admits it by its own books, which know nothing of graphics or of
 //! free RAM: that gives `obtainable`. It disturbs nobody only if the pool has the room: that gives `free`.
 
-use super::profile::{Pool, Profile};
+use super::{pool::Pool, profile::Profile};
 use crate::{
     Limit,
     facts::{Fact, Fault, amdgpu::Sample},

@@ -1,7 +1,8 @@
 //! The sentences for a Linux reading.
 
 use super::{
-    profile::{Pool, Profile},
+    pool::Pool,
+    profile::Profile,
     remedies::{Remedy, safe_limit},
 };
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::profile::{Pool, Profile};
+use super::{pool::Pool, profile::Profile};
 use crate::{
     Finding, PciAddress,
     facts::{Fault, amdgpu::Sample},

@@ -1,6 +1,6 @@
 //! The boot settings that would give an APU more memory.
 
-use super::profile::{Pool, Profile};
+use super::{pool::Pool, profile::Profile};
 use crate::{
     Finding, Size,
     rules::{host::system_limit, near},

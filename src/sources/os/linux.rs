@@ -76,9 +76,17 @@ pub(crate) fn read_at<const N: usize, T>(
 
 /// Asks the kernel, device cgroup included, without opening the node: an open would wake the GPU.
 pub(crate) fn may_use(path: &Path) -> Fact<()> {
+    access(path, libc::R_OK | libc::W_OK)
+}
+
+pub(crate) fn exists(path: &Path) -> Fact<()> {
+    access(path, libc::F_OK)
+}
+
+fn access(path: &Path, mode: libc::c_int) -> Fact<()> {
     let path = c_path(path)?;
     // SAFETY: `path` is NUL-terminated and outlives the call.
-    retry(|| unsafe { libc::access(path.as_ptr(), libc::R_OK | libc::W_OK) } as isize).map(drop)
+    retry(|| unsafe { libc::access(path.as_ptr(), mode) } as isize).map(drop)
 }
 
 pub(crate) fn may_be_fuse(path: &Path) -> bool {

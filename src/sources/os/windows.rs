@@ -34,6 +34,10 @@ pub(crate) fn read_at<const N: usize, T>(
     parse(buffer.get(..len).unwrap_or_default())
 }
 
+pub(crate) fn exists(path: &Path) -> Fact<()> {
+    path.metadata().map(drop).map_err(fault)
+}
+
 pub(crate) fn may_use(_: &Path) -> Fact<()> {
     Err(Fault::Missing)
 }

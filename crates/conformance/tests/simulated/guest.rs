@@ -253,8 +253,9 @@ fn forks_beside_polling_threads() {
 fn a_child_that_was_forked_before_any_query_reads_files() {
     on(&desktop(), || {
         Hip::start();
-        assert!(in_child(|| DeviceMemory::query()
-            .is_ok_and(|memory| !memory.runtime_started() && warnings_of(&memory).is_empty())));
+        assert!(in_child(|| DeviceMemory::query_current().is_ok()
+            && DeviceMemory::query()
+                .is_ok_and(|memory| !memory.runtime_started() && warnings_of(&memory).is_empty())));
     });
 }
 

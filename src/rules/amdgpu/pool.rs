@@ -1,0 +1,84 @@
+//! Which pool `hipMalloc` draws on. It is observed: a kernel's version proves nothing.
+
+use super::topology::Gpu;
+use crate::{
+    facts::{Fact, Fault, amdgpu::Details},
+    rules::chips,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pool {
+    /// A card's VRAM, or an APU's carve-out.
+    Vram,
+    /// Part of an Instinct card's VRAM.
+    Partition,
+    /// An APU whose allocations the kernel redirects to GTT, which is host RAM.
+    Gtt,
+    /// An APU whose files do not say whether it is redirected. The smaller figure counts.
+    Either,
+    /// An MI300A: a share of host RAM, and no VRAM at all.
+    Unified,
+}
+
+impl Pool {
+    #[inline]
+    pub fn draws_on_host(self) -> bool {
+        matches!(self, Self::Gtt | Self::Either | Self::Unified)
+    }
+}
+
+/// An APU by its chip; `None` if the chip does not settle it.
+pub(crate) fn is_apu_chip(gpu: &Gpu, details: &Details) -> Option<bool> {
+    if gpu.card.as_ref().is_some_and(|card| card.has_board_info) {
+        return Some(false);
+    }
+    let known_apu = !details.carveout_options.is_empty()
+        || gpu.properties().is_some_and(|node| node.has_cpu_cores)
+        || gpu.device_id().is_some_and(chips::device_is_apu)
+        || details.graphics_core.and_then(chips::apu_target_of_core).is_some()
+        || is_unified(gpu);
+    if known_apu { Some(true) } else { gpu.gfx_target().and_then(chips::target_is_apu) }
+}
+
+pub(super) fn is_unified(gpu: &Gpu) -> bool {
+    let has_no_vram = gpu.card.as_ref().is_some_and(|card| {
+        !card.has_board_info
+            && card.gtt_total.is_ok()
+            && matches!(card.vram_total, Ok(0) | Err(Fault::Missing))
+    });
+    gpu.device_id().is_some_and(chips::device_is_unified) || (has_no_vram && gpu.can_partition())
+}
+
+/// The bank is VRAM's size unless the kernel redirects, when it is TTM's limit (`amdgpu_amdkfd_get_local_mem_info`).
+pub(super) fn choose_pool(
+    gpu: &Gpu,
+    apu: Option<bool>,
+    vram: Fact<u64>,
+    bank: Fact<u64>,
+    ttm_limit: Option<u64>,
+) -> Pool {
+    if is_unified(gpu) {
+        return Pool::Unified;
+    }
+    let mode = gpu.card.as_ref().and_then(|card| card.compute_partition.as_deref());
+    // A container may be shown just one of a card's partitions.
+    let is_part = gpu.siblings > 1
+        || gpu.pci.is_some_and(|pci| {
+            gpu.card.as_ref().and_then(|card| card.pci) != Some(pci) && pci.function() > 0
+        })
+        || mode.is_some_and(|mode| mode != "SPX")
+        || bank.is_ok_and(|bank| vram.is_ok_and(|vram| bank < vram / 4 * 3));
+    if gpu.can_partition() {
+        return if is_part && gpu.node.is_some() { Pool::Partition } else { Pool::Vram };
+    }
+    match (apu, bank, vram) {
+        (Some(false), ..) => Pool::Vram,
+        (_, Ok(bank), Ok(vram)) if bank != vram => Pool::Gtt,
+        (None, ..) => Pool::Vram,
+        (Some(true), Ok(bank), Ok(_)) if Some(bank) != ttm_limit => Pool::Vram,
+        (Some(true), Ok(bank), Err(_)) if Some(bank) == ttm_limit => Pool::Gtt,
+        // A CPU and GPU in one node is a kernel from long before the redirect.
+        _ if gpu.properties().is_some_and(|node| node.has_cpu_cores) => Pool::Vram,
+        _ => Pool::Either,
+    }
+}
