@@ -5,6 +5,7 @@ use std::{cmp::Reverse, fmt};
 use crate::{
     Finding, facts,
     rules::{self, Figures, runtime::Context},
+    sources::cgroup,
 };
 
 /// A device's corrected figures at one moment, in bytes: `total >= usable >= obtainable >= free`.
@@ -172,10 +173,15 @@ impl DeviceMemory {
         self.portions().map(|[_, shared]| shared)
     }
 
-    /// What was corrected and why, and what is in doubt, with the warnings first. This allocates.
+    /// What was corrected and why, and what is in doubt, with the warnings first. This allocates, and
+    /// its first call for an APU reads the memory cgroup.
     pub fn findings(&self) -> Vec<Finding> {
         let mut findings = match &self.basis {
-            Basis::Amdgpu(profile, sample) => profile.findings(sample, &self.context),
+            Basis::Amdgpu(profile, sample) => {
+                let mut profile = *profile;
+                profile.host.cgroup_limit = profile.host.cgroup_limit.or_else(|_| cgroup::own_memory_limit());
+                profile.findings(sample, &self.context)
+            }
             Basis::Wddm(profile, sample) => profile.findings(sample, &self.context),
         };
         findings.sort_by_key(|finding| Reverse(finding.severity()));

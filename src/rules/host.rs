@@ -73,6 +73,11 @@ pub(crate) fn node_available(memory: NodeMemory, marks: &Watermarks) -> u64 {
         .saturating_sub(marks.reserve)
 }
 
+/// Whether TTM's limit comes before KFD's, which then does not matter.
+pub(crate) fn ttm_limit_binds(host: &Host) -> bool {
+    host.ttm_limit.zip(ram(host).ok()).is_some_and(|(limit, ram)| limit <= system_limit(ram))
+}
+
 /// KFD's limit on all the RAM that it hands out (`amdgpu_amdkfd_gpuvm_init_mem_limits`).
 pub(crate) fn system_limit(ram: u64) -> u64 {
     let most = ram - ram / 64;

@@ -1,5 +1,7 @@
 //! This process's memory and device-memory (dmem) cgroups.
 
+use once_cell::race::OnceBox;
+
 use super::{
     files::{Files, Gauge},
     parse,
@@ -94,6 +96,10 @@ impl MemoryCgroups {
         Self(all.filter(|(version, dir)| version.limit(files, dir).is_some()).collect())
     }
 
+    pub fn limit(&self, files: &Files) -> Option<u64> {
+        self.0.iter().filter_map(|(version, dir)| version.limit(files, dir)?.ok()).min()
+    }
+
     pub fn read(&self, files: &Files) -> Option<CgroupMemory> {
         tightest(
             self.0.iter().filter_map(|(version, dir)| {
@@ -101,6 +107,15 @@ impl MemoryCgroups {
             }),
         )
     }
+}
+
+/// This process's limit, read once.
+pub(crate) fn own_memory_limit() -> Fact<Option<u64>> {
+    static LIMIT: OnceBox<Option<u64>> = OnceBox::new();
+    let files = Files::on_disk(None);
+    LIMIT
+        .get_or_try_init(|| files.unless_exhausted(|| Box::new(MemoryCgroups::find(&files).limit(&files))))
+        .copied()
 }
 
 fn level(limit: Fact<u64>, held: Fact<u64>) -> CgroupMemory {

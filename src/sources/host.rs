@@ -35,21 +35,27 @@ pub(crate) fn read_size(files: &Files, kfd_ram: Option<u64>, page_size: u64) -> 
     }
 }
 
-/// Adds what matters where the host's RAM is spent.
-pub(crate) fn read_rest(files: &Files, host: &Host) -> Host {
+/// Adds what matters where the host's RAM is spent, and keeps `/proc/meminfo` open.
+pub(crate) fn read_rest(files: &Files, host: &Host) -> (Host, HostGauge) {
+    let file = files.gauge(MEMINFO);
+    let [total, available, gpu_reclaim] = locate(&file, ["MemTotal:", "MemAvailable:", "GPUReclaim:"]);
     let pages_limit = |module: &str| files.number(&format!("/sys/module/{module}/parameters/pages_limit"));
     let packaged_limit = pages_limit("amdttm");
     let packaged = packaged_limit != Err(Fault::Missing);
     let pages = if packaged { packaged_limit } else { pages_limit("ttm") };
-    Host {
-        meminfo_total: total(files, MEMINFO),
+    let host = Host {
+        meminfo_total: file.read::<4096, _>(|text| total.read(text)),
         numa_nodes: Vec::new(),
         ttm_limit: pages.ok().filter(|&pages| pages > 0).map(|pages| pages.saturating_mul(host.page_size)),
         packaged,
-        no_system_limit: word(files, "/sys/module/amdgpu/parameters/no_system_mem_limit").as_deref()
-            == Some("Y"),
+
         ..*host
-    }
+    };
+    (host, HostGauge::Meminfo { file, available, gpu_reclaim: gpu_reclaim.if_present() })
+}
+
+pub(crate) fn system_limit_is_waived(files: &Files) -> bool {
+    word(files, "/sys/module/amdgpu/parameters/no_system_mem_limit").as_deref() == Some("Y")
 }
 
 /// Each NUMA node's number and size. One unreadable node would make their sum wrong, so it is all or none.
@@ -111,12 +117,6 @@ pub(crate) enum HostGauge {
 }
 
 impl HostGauge {
-    pub fn meminfo(files: &Files) -> Self {
-        let file = files.gauge(MEMINFO);
-        let [available, gpu_reclaim] = locate(&file, ["MemAvailable:", "GPUReclaim:"]);
-        Self::Meminfo { file, available, gpu_reclaim: gpu_reclaim.if_present() }
-    }
-
     pub fn nodes(files: &Files, host: &Host) -> Self {
         if host.numa_nodes.is_empty() {
             return Self::Unavailable(Fault::Missing);

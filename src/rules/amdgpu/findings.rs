@@ -168,7 +168,7 @@ impl Profile {
                 "/proc/meminfo describes this container, so the host's RAM is read from its NUMA nodes.",
             ));
         }
-        if let Some(limit) = self.host.cgroup_limit {
+        if let Ok(Some(limit)) = self.host.cgroup_limit {
             let message = format!(
                 "A memory cgroup limits this process to {}, which binds host and managed buffers but not hipMalloc.",
                 Size(limit)

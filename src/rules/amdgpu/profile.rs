@@ -48,7 +48,8 @@ pub(crate) struct HostSide {
     pub watermarks: Watermarks,
     /// An MI300A's own NUMA node, beyond which allocations spill to a neighbour.
     pub local_node: Option<(u32, Watermarks)>,
-    pub cgroup_limit: Option<u64>,
+    /// It bears on no figure, so on the machine itself it stays unread until findings are asked for.
+    pub cgroup_limit: Fact<Option<u64>>,
 }
 
 impl HostSide {
@@ -56,7 +57,7 @@ impl HostSide {
         view: host::View::Meminfo,
         watermarks: Watermarks { managed: 0, reserve: 0, low: 0 },
         local_node: None,
-        cgroup_limit: None,
+        cgroup_limit: Ok(None),
     };
 }
 

@@ -62,6 +62,21 @@ fn no_permission_and_no_device_node_name_the_remedy() {
 
 #[test]
 #[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn a_memory_cgroup_is_reported_and_does_not_limit_gtt() {
+    on(&Description { cgroup_memory_max: Some(8 * GIB), ..strix_halo(40 * GIB) }, || {
+        let memory = DeviceMemory::query().unwrap();
+        assert_eq!(memory.free(), 40 * GIB);
+        assert!(
+            memory
+                .findings()
+                .iter()
+                .any(|finding| finding.code() == "memory-cgroup" && finding.message().contains("8.00 GiB"))
+        );
+    });
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
 fn one_partition_in_a_container_is_still_a_partition() {
     let mut gpus: Vec<_> = mi300x(5, 8).into_iter().map(|gpu| Gpu { denied: true, ..gpu }).collect();
     (gpus[3].denied, gpus[3].kfd_used, gpus[4].kfd_used, gpus[0].vram_used) =
