@@ -8,6 +8,9 @@ tools=$AMDMEM_CACHE/tools/usr
 multiarch=lib/x86_64-linux-gnu
 export PATH=$tools/bin:$AMDMEM_CACHE/venv/bin:$PATH
 export LD_LIBRARY_PATH=$tools/$multiarch:$tools/../$multiarch${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+if [[ -d $tools/libexec/valgrind ]]; then
+    export VALGRIND_LIB=$tools/libexec/valgrind VALGRIND_OPTS=--extra-debuginfo-path=$tools/lib/debug
+fi
 
 # Prints the first of some paths below /usr that the cache or else the system has.
 tool() {
