@@ -3,9 +3,10 @@
 use std::{cmp::Reverse, fmt};
 
 use crate::{
-    Finding, facts,
+    Finding,
+    device::with_deferred_facts,
+    facts,
     rules::{self, Figures, runtime::Context},
-    sources::cgroup,
 };
 
 /// A device's corrected figures at one moment, in bytes: `total >= usable >= obtainable >= free`.
@@ -174,14 +175,10 @@ impl DeviceMemory {
     }
 
     /// What was corrected and why, and what is in doubt, with the warnings first. This allocates, and
-    /// its first call for an APU reads the memory cgroup.
+    /// for an APU it reads the few files that bear on advice alone.
     pub fn findings(&self) -> Vec<Finding> {
         let mut findings = match &self.basis {
-            Basis::Amdgpu(profile, sample) => {
-                let mut profile = *profile;
-                profile.host.cgroup_limit = profile.host.cgroup_limit.or_else(|_| cgroup::own_memory_limit());
-                profile.findings(sample, &self.context)
-            }
+            Basis::Amdgpu(profile, sample) => with_deferred_facts(*profile).findings(sample, &self.context),
             Basis::Wddm(profile, sample) => profile.findings(sample, &self.context),
         };
         findings.sort_by_key(|finding| Reverse(finding.severity()));

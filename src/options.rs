@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use crate::{
     Machine, Result,
-    inventory::Inventory,
-    sources::{amdgpu::Scope, files::Files},
+    inventory::{Asking, Inventory, Scope},
+    sources::files::Files,
 };
 
 /// How far to involve ROCm.
@@ -63,11 +63,7 @@ impl Options {
 
     /// Finds the machine's AMD GPUs. With none, the error says what was looked for.
     pub fn open(&self) -> Result<Machine> {
-        let inventory = Inventory::discover(
-            Files::on_disk(self.root.clone()),
-            self,
-            crate::inventory::Asking::OwnThread,
-        )?;
+        let inventory = Inventory::discover(Files::on_disk(self.root.clone()), self, Asking::OwnThread)?;
         Machine::new(inventory)
     }
 }

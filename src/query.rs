@@ -73,13 +73,11 @@ impl Cache {
 
     #[cold]
     fn open_and_poll(&self, ordinal: usize, open: fn(usize) -> Result<Device>) -> Result<DeviceMemory> {
-        let opened = open(ordinal).and_then(|device| Ok((device.memory()?, device)));
-        let slot = |(_, device): &(_, Device)| {
-            let runtime_seen = device.inventory().answers.runtime.hsa.is_some();
-            (device.clone(), Epoch { forks: fork::depth(), runtime_seen })
-        };
-        self.store(ordinal, opened.as_ref().ok().map(slot));
-        opened.map(|(memory, _)| memory)
+        let device = open(ordinal).inspect_err(|_| self.store(ordinal, None))?;
+        let memory = device.memory();
+        let runtime_seen = device.inventory().answers.runtime.hsa.is_some();
+        self.store(ordinal, memory.is_ok().then(|| (device, Epoch { forks: fork::depth(), runtime_seen })));
+        memory
     }
 
     #[cold]

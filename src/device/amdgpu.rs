@@ -17,16 +17,18 @@ use crate::{
         amdgpu::{
             pool::{Pool, is_apu_chip},
             profile::Profile,
+            remedies::Carveouts,
             topology::Gpu,
         },
         runtime::Context,
     },
     sources::{
-        amdgpu::GENERATION,
-        cgroup::DmemGauge,
-        files::Gauge,
+        amdgpu,
+        cgroup::{self, DmemGauge},
+        files::{Files, Gauge, within},
         host::{HostGauge, NodeGauge},
         hsa,
+        kfd::GENERATION,
         ledger::LedgerGauge,
     },
 };
@@ -57,33 +59,35 @@ struct Attachment {
 }
 
 impl Poller {
-    pub fn open(inventory: &Inventory, index: usize, gpu: &Gpu, details: &Details) -> Result<Self> {
+    pub fn open(inventory: &Inventory, index: usize, gpu: &Gpu, details: &Details) -> Result<Box<Self>> {
         let Inventory { files, driver, .. } = inventory;
         let is_discrete = is_apu_chip(gpu, details) == Some(false);
         let host = if is_discrete { &driver.host } else { &inventory.host()?.facts };
         let mut profile = Profile::new(gpu, details, &driver.cards, host)?;
-        let on_host = profile.pool.draws_on_host();
-        if on_host {
-            profile.host = inventory.host()?.side;
+        let spent_host = profile.pool.draws_on_host().then(|| inventory.host()).transpose()?;
+        if let Some(spent) = spent_host {
+            profile.host = spent.side;
             let marks = rules::host::watermarks_per_node(host, profile.host.watermarks);
             let can_spill = profile.pool == Pool::Unified && host.numa_nodes.len() > 1;
             profile.host.local_node = details.numa_node.filter(|_| can_spill).map(|node| (node, marks));
         }
-        let counter = |name: &str| gpu.card.as_ref().map(|card| files.gauge(&format!("{}/{name}", card.dir)));
+        let counter = |name: &str, polled: bool| {
+            let path = within(&gpu.card.as_ref()?.dir, name);
+            Some(if polled { files.gauge(&path) } else { files.unopened_gauge(&path) })
+        };
         // AMD's packaged driver repeats the card's counter beside the bank.
         let beside_bank = || {
-            gpu.node
-                .as_ref()
-                .filter(|_| !on_host)
-                .map(|node| files.gauge(&format!("{}/mem_banks/0/used_memory", node.dir)))
+            let node = gpu.node.as_ref().filter(|_| spent_host.is_none())?;
+            Some(files.gauge(&within(&node.dir, "mem_banks/0/used_memory")))
         };
-        let in_vram = gpu.card.as_ref().and_then(|card| card.pci).filter(|_| !on_host);
-        let mut poller = Self {
-            vram_used: counter("mem_info_vram_used")
+        let in_vram = gpu.card.as_ref().and_then(|card| card.pci).filter(|_| spent_host.is_none());
+        let mut poller = Box::new(Self {
+            vram_used: counter("mem_info_vram_used", profile.needs_vram_used(Depth::Figures))
                 .or_else(beside_bank)
                 .unwrap_or(Gauge::Failed(Fault::Missing)),
-            gtt_used: counter("mem_info_gtt_used").unwrap_or(Gauge::Failed(Fault::Missing)),
-            host: if on_host { Some(Arc::clone(&inventory.host()?.gauge)) } else { None },
+            gtt_used: counter("mem_info_gtt_used", profile.needs_gtt_used(Depth::Figures))
+                .unwrap_or(Gauge::Failed(Fault::Missing)),
+            host: spent_host.map(|host| Arc::clone(&host.gauge)),
             local_node: profile.host.local_node.map(|(node, _)| NodeGauge::open(files, node)),
             ledger: gpu.gpu_id().map_or_else(
                 |fault| LedgerGauge::Fixed(Err(fault)),
@@ -97,7 +101,7 @@ impl Poller {
                 .map(|generation| (files.gauge(GENERATION), generation)),
             link: Link::Fixed(None),
             profile,
-        };
+        });
         match (&inventory.live, inventory.agent(index)) {
             (Some(live), _) if live.runtime != Runtime::Ignore => {
                 poller.link = Link::Live(OnceBox::new());
@@ -223,7 +227,18 @@ impl Poller {
         slot.get_or_init(|| Box::new(attachment))
     }
 
+    #[cold]
     fn pinned(&self, runtime: RuntimeSample) -> u64 {
         self.profile.pinned(&self.sample(Depth::Everything, Some(runtime))).unwrap_or(0)
     }
+}
+
+/// Reads what bears on no figure, and so was left out when an APU of this machine was opened.
+pub(crate) fn with_deferred_facts(mut profile: Profile) -> Profile {
+    profile.host.cgroup_limit = profile.host.cgroup_limit.or_else(|_| cgroup::own_memory_limit());
+    if let (None, Some(pci)) = (profile.settings.carveouts, profile.pci) {
+        let offered = amdgpu::read_carveout_options(&Files::on_disk(None), &amdgpu::dir_at(pci));
+        profile.settings.carveouts = Some(Carveouts::among(&offered, profile.vram, profile.ram));
+    }
+    profile
 }

@@ -75,6 +75,8 @@ pub(crate) struct Details {
     pub graphics_core: Option<[u32; 3]>,
     /// The sizes that the firmware offers for the carve-out.
     pub carveout_options: Vec<u64>,
+    /// Those were left unread, since only a remedy needs them.
+    pub options_deferred: bool,
     pub numa_node: Option<u32>,
     /// Partitions draw on their memory partition undivided.
     pub shares_partition_memory: bool,

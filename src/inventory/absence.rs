@@ -20,7 +20,7 @@ impl Inventory {
         }
         let listings = [
             (sources::amdgpu::DRM, self.files.numbered(sources::amdgpu::DRM, "card").map(drop)),
-            (sources::amdgpu::NODES, self.driver.topology),
+            (sources::kfd::NODES, self.driver.topology),
         ];
         if let Some((path, Err(fault))) =
             listings.into_iter().find(|(_, listing)| !matches!(listing, Ok(()) | Err(Fault::Missing)))

@@ -21,7 +21,7 @@ pub(crate) struct Host {
 impl Host {
     pub(super) fn read(files: &Files, size: &amdgpu::Host, has_instinct: bool) -> Self {
         let (mut facts, meminfo) = sources::host::read_rest(files, size);
-        let is_fuse = sources::host::meminfo_is_fuse(files);
+        let is_fuse = sources::host::meminfo_is_fuse(files, &meminfo);
         if is_fuse || has_instinct || !rules::host::meminfo_is_confirmed(&facts) {
             facts.numa_nodes = sources::host::read_numa_nodes(files);
         }

@@ -2,24 +2,27 @@
 
 mod absence;
 mod adapters;
+mod driver;
 mod host;
 
 use once_cell::race::OnceBox;
 
 #[cfg(feature = "serde")]
 pub(crate) use self::absence::OS_RELEASE;
+pub(crate) use self::driver::Scope;
 use self::{adapters::open_adapters, host::Host};
 use crate::{
     Error, Options, Result, Runtime,
     facts::{
         Environment, Fact, Fault, HostMemory, Note, Platform,
-        amdgpu::Driver,
+        amdgpu::{Details, Driver},
         runtime::{HsaAgent, RuntimeAnswers},
         wddm::{Adapter, WindowsMemory},
     },
     rules::{
         self,
         amdgpu::topology::{self, Gpu},
+        chips,
         ordinals::{self, Candidate, Place},
         reach::Reach,
         runtime::{Caps, Context, HipFigures},
@@ -77,8 +80,7 @@ impl Inventory {
             return Err(Error::invalid(format!("the root {} is not a folder", root.display())));
         }
         let page_size = if native { os::page_size() } else { 4096 };
-        let driver =
-            files.unless_exhausted(|| sources::amdgpu::read_driver(&files, page_size, options.scope));
+        let driver = files.unless_exhausted(|| driver::read(&files, page_size, options.scope));
         let driver = driver.map_err(|fault| Error::unreadable("sysfs", fault))?;
         let platform = match native {
             true if cfg!(windows) => Platform::Windows,
@@ -105,7 +107,7 @@ impl Inventory {
 
     #[cfg(feature = "serde")]
     pub fn replay(files: Files, answers: Answers) -> Self {
-        let driver = sources::amdgpu::read_driver(&files, answers.page_size, sources::amdgpu::Scope::All);
+        let driver = driver::read(&files, answers.page_size, Scope::All);
         Self::new(files, answers, driver, None)
     }
 
@@ -134,6 +136,13 @@ impl Inventory {
             Gpu { node: None, card: Some(card), .. } => sources::amdgpu::read_unique_id(&self.files, card),
             gpu => gpu.properties()?.unique_id,
         }
+    }
+
+    pub fn details(&self, gpu: &Gpu) -> Details {
+        let Some(card) = &gpu.card else { return Details::default() };
+        let target = gpu.gfx_target();
+        let is_known_apu = target.and_then(chips::target_is_apu) == Some(true);
+        sources::amdgpu::read_details(&self.files, card, target.is_some(), is_known_apu)
     }
 
     pub fn reach(&self, index: usize) -> Reach {

@@ -2,6 +2,7 @@
 //!
 //! Each function takes the devices' UUIDs, and gives the places of those that stay, in their new order.
 
+use super::only;
 use crate::facts::Environment;
 
 pub(crate) const ROCR: &str = "ROCR_VISIBLE_DEVICES";
@@ -16,8 +17,8 @@ pub(crate) fn rocr(environment: &Environment, uuids: &[Option<String>]) -> Optio
         let token = token.trim_matches(is_c_space).to_ascii_uppercase();
         let index = if *token.as_bytes().first()? == b'G' {
             let starts = |uuid: &String| uuid.to_ascii_uppercase().starts_with(&token);
-            let mut matches = uuids.iter().enumerate().filter(|(_, uuid)| uuid.as_ref().is_some_and(starts));
-            matches.next().filter(|_| token.len() >= 5 && matches.next().is_none()).map(|(index, _)| index)
+            let matches = uuids.iter().enumerate().filter(|(_, uuid)| uuid.as_ref().is_some_and(starts));
+            only(matches).filter(|_| token.len() >= 5).map(|(index, _)| index)
         } else {
             strtol(&token).and_then(|index| usize::try_from(index as i32).ok())
         };

@@ -60,3 +60,8 @@ pub(crate) enum Depth {
 pub(crate) fn near(a: u64, b: u64) -> bool {
     a.abs_diff(b) <= b / 100
 }
+
+/// The one item, if there is exactly one.
+pub(crate) fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    items.next().filter(|_| items.next().is_none())
+}

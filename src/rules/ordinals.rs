@@ -115,8 +115,8 @@ fn invert(list: &[Option<usize>], places: &mut [Place], field: fn(&mut Place) ->
 /// The one candidate that a runtime's device is, by the surest key that singles one out.
 pub(crate) fn identify(platform: Platform, candidates: &[Candidate], wanted: Candidate) -> Option<usize> {
     let only = |test: &dyn Fn(&Candidate) -> bool| {
-        let mut matches = candidates.iter().enumerate().filter(|(_, candidate)| test(candidate));
-        matches.next().filter(|_| matches.next().is_none()).map(|(index, _)| index)
+        super::only(candidates.iter().enumerate().filter(|(_, candidate)| test(candidate)))
+            .map(|(index, _)| index)
     };
     if platform == Platform::Linux {
         return only(&|candidate| candidate.pci.is_some() && candidate.pci == wanted.pci);

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{Document, FORMAT, Snapshot};
-use crate::sources::{amdgpu, host, ledger};
+use crate::sources::{amdgpu, host, kfd, ledger};
 
 const MARKER: &str = "\"amdmem_snapshot\"";
 const MAX_DEPTH: usize = 128;
@@ -43,7 +43,7 @@ fn check_extent(Document { answers, files, .. }: &Document) -> Result<(), String
         }
         _ => 0,
     };
-    let (runtime, nodes) = (&answers.runtime, listed(amdgpu::NODES, ""));
+    let (runtime, nodes) = (&answers.runtime, listed(kfd::NODES, ""));
     let by_runtime =
         runtime.agents().map_or(0, <[_]>::len).max(runtime.hip().map_or(0, |hip| hip.devices.len()));
     let devices =

@@ -1,131 +1,58 @@
-//! amdgpu's sysfs files and KFD's topology.
+//! amdgpu's sysfs files for each card.
 
 use std::collections::BTreeSet;
 
 use super::{
-    files::Files,
-    host,
-    parse::{hexadecimal, line_after, property},
+    files::{Files, within},
+    parse::{hexadecimal, line_after},
 };
 use crate::{
     PciAddress,
     facts::{
-        Fact, Fault,
-        amdgpu::{Card, Details, Driver, Node, NodeProperties},
+        Fault,
+        amdgpu::{Card, Details, Node, NodeProperties},
     },
     size::{GIB, MIB},
 };
 
 pub(crate) const DRM: &str = "/sys/class/drm";
 const PCI: &str = "/sys/bus/pci/devices";
-pub(crate) const NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
-pub(crate) const GENERATION: &str = "/sys/class/kfd/kfd/topology/generation_id";
 
-/// Which cards to look for.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Scope {
-    #[default]
-    All,
-    /// Only those that can have a HIP ordinal, which takes fewer reads.
-    InKfd,
+/// Which of the files that only some cards have are looked for.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Probes {
+    pub board_info: bool,
+    pub partition: bool,
 }
 
-pub(crate) fn read_driver(files: &Files, page_size: u64, scope: Scope) -> Driver {
-    // First, so that a change during the rest is noticed later.
-    let generation = files.number(GENERATION);
-    let numbers = files.numbered(NODES, "");
-    let mut nodes = Vec::new();
-    let mut kfd_ram = None;
-    for number in numbers.iter().flatten() {
-        match read_node(files, format!("{NODES}/{number}")) {
-            Kind::Gpu(node) => nodes.push(node),
-            Kind::Cpu(Ok(bank)) => kfd_ram = Some(bank.saturating_add(kfd_ram.unwrap_or(0))),
-            Kind::Cpu(Err(_)) => {}
-        }
-    }
-    Driver {
-        cards: (scope == Scope::InKfd)
-            .then(|| cards_of_nodes(files, &nodes))
-            .flatten()
-            .unwrap_or_else(|| read_cards(files, &nodes)),
-        nodes,
-        topology: numbers.map(drop),
-        generation,
-        kfd_access: files.device_access("/dev/kfd"),
-        host: host::read_size(files, kfd_ram, page_size),
-    }
+impl Probes {
+    const ALL: Self = Self { board_info: true, partition: true };
 }
 
-enum Kind {
-    Cpu(Fact<u64>),
-    Gpu(Node),
+pub(crate) fn dir_at(pci: PciAddress) -> String {
+    within(PCI, &pci.to_string())
 }
 
-fn read_node(files: &Files, dir: String) -> Kind {
-    let gpu_id =
-        files.number(&format!("{dir}/gpu_id")).and_then(|id| id.try_into().map_err(|_| Fault::Malformed));
-    let bank = files
-        .text(&format!("{dir}/mem_banks/0/properties"))
-        .and_then(|text| property(&text, "size_in_bytes").map_err(|_| Fault::Malformed));
-    if gpu_id == Ok(0) {
-        return Kind::Cpu(bank);
-    }
-    let text = files.text(&format!("{dir}/properties"));
-    let simds = text.as_deref().ok().and_then(|text| property(text, "simd_count").ok());
-
-    // A key that is absent counts as 0 for the runtime too, so a node with cores and no handle is a CPU.
-    let has_cores =
-        text.as_deref().is_ok_and(|text| property(text, "cpu_cores_count").is_ok_and(|cores| cores > 0));
-    if simds.map_or(has_cores && gpu_id.is_err(), |simds| simds == 0) {
-        return Kind::Cpu(bank);
-    }
-    let properties = text.and_then(|text| node_properties(&text, has_cores).ok_or(Fault::Malformed));
-    let render_access = match properties.map(|properties| properties.render_minor) {
-        Ok(Some(minor)) => files.device_access(&format!("/dev/dri/renderD{minor}")),
-        _ => Err(Fault::NotRead),
-    };
-    Kind::Gpu(Node { dir, gpu_id, properties, bank, render_access })
+/// The card at a node's very address, if there is one.
+pub(crate) fn read_card_of(files: &Files, node: &NodeProperties, probes: Probes) -> Option<Card> {
+    Some(read_card(files, dir_at(node.pci), Some(node.pci), node.device_id, probes))
+        .filter(|card| card.vram_total.is_ok())
 }
 
-fn node_properties(text: &str, has_cpu_cores: bool) -> Option<NodeProperties> {
-    let nonzero = |key| property(text, key).ok().filter(|&value| value != 0);
-    let domain = match property(text, "domain") {
-        Err(Fault::Missing) => 0,
-        domain => domain.ok()?.try_into().ok()?,
-    };
-    Some(NodeProperties {
-        pci: PciAddress::from_location(domain, property(text, "location_id").ok()?.try_into().ok()?),
-        render_minor: nonzero("drm_render_minor"),
-        device_id: nonzero("device_id").and_then(|id| id.try_into().ok()),
-        gfx_target: nonzero("gfx_target_version").and_then(|target| target.try_into().ok()),
-        unique_id: nonzero("unique_id"),
-        has_cpu_cores,
-    })
-}
-
-/// `None` unless every node has a card at its very address.
-fn cards_of_nodes(files: &Files, nodes: &[Node]) -> Option<Vec<Card>> {
-    let card = |node: &Node| {
-        let NodeProperties { pci, device_id, .. } = node.properties.ok()?;
-        Some(read_card(files, format!("{PCI}/{pci}"), Some(pci), device_id))
-            .filter(|card| card.vram_total.is_ok())
-    };
-    nodes.iter().map(card).collect::<Option<Vec<_>>>().filter(|cards| !cards.is_empty())
-}
-
-fn read_cards(files: &Files, nodes: &[Node]) -> Vec<Card> {
+/// Every card that amdgpu drives.
+pub(crate) fn read_cards(files: &Files, nodes: &[Node]) -> Vec<Card> {
     let mut cards = Vec::new();
     let mut nameless = Vec::new();
     for number in files.numbered(DRM, "card").unwrap_or_default() {
         let dir = format!("{DRM}/card{number}/device");
-        let uevent = files.text(&format!("{dir}/uevent")).unwrap_or_default();
+        let uevent = files.text(&within(&dir, "uevent")).unwrap_or_default();
         let pci = line_after(&uevent, "PCI_SLOT_NAME=").and_then(|name| name.parse().ok());
         let device_id =
             line_after(&uevent, "PCI_ID=").and_then(|id| hexadecimal(id.split_once(':')?.1)?.try_into().ok());
         match (line_after(&uevent, "DRIVER="), pci) {
-            (Some("amdgpu"), Some(_)) => cards.push(read_card(files, dir, pci, device_id)),
+            (Some("amdgpu"), Some(_)) => cards.push(read_card(files, dir, pci, device_id, Probes::ALL)),
             (Some("amdgpu") | None, _) if has_counters(files, &dir) => {
-                nameless.push(read_card(files, dir, pci, device_id))
+                nameless.push(read_card(files, dir, pci, device_id, Probes::ALL))
             }
             _ => {}
         }
@@ -138,10 +65,10 @@ fn read_cards(files: &Files, nodes: &[Node]) -> Vec<Card> {
         let slot = node.pci.slot();
         if slots.insert(slot) {
             let by_minor = node.render_minor.map(|minor| format!("{DRM}/renderD{minor}/device"));
-            let mut dirs = [format!("{PCI}/{slot}")].into_iter().chain(by_minor);
+            let mut dirs = [dir_at(slot)].into_iter().chain(by_minor);
             cards.extend(
                 dirs.find(|dir| has_counters(files, dir))
-                    .map(|dir| read_card(files, dir, Some(slot), node.device_id)),
+                    .map(|dir| read_card(files, dir, Some(slot), node.device_id, Probes::ALL)),
             );
         }
     }
@@ -157,34 +84,38 @@ fn has_counters(files: &Files, dir: &str) -> bool {
         .any(|pool| files.text(&format!("{dir}/mem_info_{pool}_total")) != Err(Fault::Missing))
 }
 
-fn read_card(files: &Files, dir: String, pci: Option<PciAddress>, device_id: Option<u32>) -> Card {
+fn read_card(
+    files: &Files,
+    dir: String,
+    pci: Option<PciAddress>,
+    device_id: Option<u32>,
+    probes: Probes,
+) -> Card {
     let device_id =
-        device_id.or_else(|| hexadecimal(&files.text(&format!("{dir}/device")).ok()?)?.try_into().ok());
-    let has_board_info = files.exists(&format!("{dir}/board_info"));
+        device_id.or_else(|| hexadecimal(&files.text(&within(&dir, "device")).ok()?)?.try_into().ok());
+    let has_board_info = probes.board_info && files.exists(&within(&dir, "board_info"));
     Card {
         pci,
         device_id,
-        vram_total: files.number(&format!("{dir}/mem_info_vram_total")),
+        vram_total: files.number(&within(&dir, "mem_info_vram_total")),
         gtt_total: if has_board_info {
             Err(Fault::NotRead)
         } else {
-            files.number(&format!("{dir}/mem_info_gtt_total"))
+            files.number(&within(&dir, "mem_info_gtt_total"))
         },
         has_board_info,
-        compute_partition: word(files, &format!("{dir}/current_compute_partition")),
+        compute_partition: probes
+            .partition
+            .then(|| files.word(&within(&dir, "current_compute_partition")))
+            .flatten(),
         dir,
     }
 }
 
-/// A file's text, trimmed, unless that leaves nothing.
-pub(crate) fn word(files: &Files, path: &str) -> Option<String> {
-    files.text(path).ok().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
-}
-
 /// With `has_target`, KFD has already named the chip.
-pub(crate) fn read_details(files: &Files, card: &Card, has_target: bool) -> Details {
+pub(crate) fn read_details(files: &Files, card: &Card, has_target: bool, is_known_apu: bool) -> Details {
     let dir = &card.dir;
-    let mode = || word(files, &format!("{dir}/compute_partition_mem_alloc_mode"));
+    let mode = || files.word(&within(dir, "compute_partition_mem_alloc_mode"));
     let shares_partition_memory = card.compute_partition.is_some() && mode().as_deref() == Some("ALL");
     // The rest concerns APUs.
     if card.has_board_info {
@@ -196,13 +127,20 @@ pub(crate) fn read_details(files: &Files, card: &Card, has_target: bool) -> Deta
         let part = |name: &str| small_number(format!("{dir}/ip_discovery/die/0/{block}/0/{name}"));
         Some([part("major")?, part("minor")?, part("revision")?])
     });
-    let options = files.text(&format!("{dir}/uma/carveout_options")).unwrap_or_default();
+    // The options also prove a chip an APU. Failing that need, they can wait if the address leads back to them.
+    let options_deferred = is_known_apu && files.is_native() && dir.starts_with(PCI);
     Details {
         graphics_core,
-        carveout_options: options.lines().filter_map(carveout_option).collect(),
-        numa_node: card.compute_partition.as_ref().and_then(|_| small_number(format!("{dir}/numa_node"))),
+        carveout_options: if options_deferred { Vec::new() } else { read_carveout_options(files, dir) },
+        options_deferred,
+        numa_node: card.compute_partition.as_ref().and_then(|_| small_number(within(dir, "numa_node"))),
         shares_partition_memory,
     }
+}
+
+pub(crate) fn read_carveout_options(files: &Files, dir: &str) -> Vec<u64> {
+    let options = files.text(&within(dir, "uma/carveout_options")).unwrap_or_default();
+    options.lines().filter_map(carveout_option).collect()
 }
 
 /// Reads `2: Medium (32 GB)`.
@@ -214,7 +152,7 @@ fn carveout_option(line: &str) -> Option<u64> {
 
 /// The serial number of a card that KFD does not list.
 pub(crate) fn read_unique_id(files: &Files, card: &Card) -> Option<u64> {
-    hexadecimal(&files.text(&format!("{}/unique_id", card.dir)).ok()?).filter(|&id| id != 0)
+    hexadecimal(&files.text(&within(&card.dir, "unique_id")).ok()?).filter(|&id| id != 0)
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use once_cell::race::OnceBox;
 
 use super::{
-    files::{Files, Gauge},
+    files::{Files, Gauge, within},
     parse,
 };
 use crate::{
@@ -52,13 +52,18 @@ struct Version {
     controller: &'static str,
     limit: &'static str,
     usage: &'static str,
-    /// The prefix of the counts in `memory.stat` that include descendants.
-    scope: &'static str,
+    /// The counts in `memory.stat` that include descendants.
+    page_cache: [&'static str; 2],
 }
 
 static VERSIONS: [Version; 2] = [
-    Version { controller: "", limit: "max", usage: "current", scope: "" },
-    Version { controller: "memory", limit: "limit_in_bytes", usage: "usage_in_bytes", scope: "total_" },
+    Version { controller: "", limit: "max", usage: "current", page_cache: ["active_file", "inactive_file"] },
+    Version {
+        controller: "memory",
+        limit: "limit_in_bytes",
+        usage: "usage_in_bytes",
+        page_cache: ["total_active_file", "total_inactive_file"],
+    },
 ];
 
 impl Version {
@@ -75,11 +80,8 @@ impl Version {
     /// The page cache counts as use, yet gives way.
     fn held(&self, files: &Files, dir: &str) -> Fact<u64> {
         let stat = files.text(&format!("{dir}/memory.stat")).unwrap_or_default();
-        let cached = |list: &str| parse::property(&stat, &format!("{}{list}_file", self.scope)).unwrap_or(0);
-        Ok(files
-            .number(&format!("{dir}/memory.{}", self.usage))?
-            .saturating_sub(cached("active"))
-            .saturating_sub(cached("inactive")))
+        let usage = files.number(&format!("{dir}/memory.{}", self.usage))?;
+        Ok(parse::properties(&stat, self.page_cache).into_iter().flatten().fold(usage, u64::saturating_sub))
     }
 }
 
@@ -136,7 +138,7 @@ impl DmemGauge {
     pub fn open(files: &Files, card: PciAddress) -> Self {
         // Where the controller is in use at all, the top of the mount has one of these. A copied tree may not.
         if files.is_native()
-            && !["capacity", "max"].iter().any(|name| files.exists(&format!("{MOUNT}/dmem.{name}")))
+            && !["dmem.capacity", "dmem.max"].iter().any(|name| files.exists(&within(MOUNT, name)))
         {
             return Self::default();
         }

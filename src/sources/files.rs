@@ -1,6 +1,7 @@
 //! The one way to read a file: from disk, from disk while recording, or from a snapshot.
 
 use std::{
+    borrow::Cow,
     collections::BTreeMap,
     fs::File,
     path::{Path, PathBuf},
@@ -15,6 +16,9 @@ use crate::facts::{Fact, Fault};
 
 /// Room for `pci.ids` and a large machine's `mountinfo`.
 const MAX_FILE: usize = 4 << 20;
+
+/// Enough for one read of a meminfo file or a node's properties. More would touch a fresh page of stack.
+pub(crate) const CHUNK: usize = 2048;
 
 /// Recordings keep only the useful rows of large files, and each device may copy what it reads.
 const MAX_RECORDED: usize = 64 << 10;
@@ -72,7 +76,7 @@ impl Files {
 
     /// Where a path is on disk, if reads go straight there.
     pub fn disk_path(&self, path: &str) -> Option<PathBuf> {
-        matches!(self.recording, Recording::Off).then(|| self.resolve(path))
+        matches!(self.recording, Recording::Off).then(|| self.resolve(path).into_owned())
     }
 
     /// Runs `work`, and fails if the process ran out of descriptors meanwhile: what was read is then
@@ -99,6 +103,11 @@ impl Files {
         parse::number(self.text(path)?.as_bytes())
     }
 
+    /// A file's text, trimmed, unless that leaves nothing.
+    pub fn word(&self, path: &str) -> Option<String> {
+        self.text(path).ok().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
+    }
+
     pub fn exists(&self, path: &str) -> bool {
         self.fetch(path, |path| os::exists(path).map(|()| String::new())).is_ok()
     }
@@ -116,9 +125,9 @@ impl Files {
 
     /// The numbers of a folder's entries that are named `prefix` and a number, in rising order.
     pub fn numbered(&self, dir: &str, prefix: &str) -> Fact<Vec<u32>> {
-        let names = self.fetch(&format!("{dir}/"), |path| {
+        let names = self.fetch(&within(dir, ""), |path| {
             let mut names = String::new();
-            os::Folder::new(path)?.walk(|entry| {
+            os::walk(path, |entry| {
                 names.extend([&*entry.name(), "\n"]);
                 Ok(())
             })?;
@@ -140,12 +149,17 @@ impl Files {
         gauge.unwrap_or_else(Gauge::Failed)
     }
 
-    fn resolve(&self, path: &str) -> PathBuf {
+    /// For a file that is reread too seldom to be worth a descriptor.
+    pub fn unopened_gauge(&self, path: &str) -> Gauge {
+        self.disk_path(path).map_or_else(|| self.gauge(path), Gauge::Unopened)
+    }
+
+    fn resolve<'a>(&self, path: &'a str) -> Cow<'a, Path> {
         match (&self.root, path.strip_prefix('/')) {
             (Some(root), Some(inner)) if inner.starts_with("sys/") || inner.starts_with("proc/") => {
-                root.join(inner)
+                root.join(inner).into()
             }
-            _ => PathBuf::from(path),
+            _ => Path::new(path).into(),
         }
     }
 
@@ -172,15 +186,22 @@ impl Files {
     }
 }
 
+/// The path of an entry of a folder. Opening a device makes dozens, and `format!` takes several times as long.
+pub(crate) fn within(dir: &str, name: &str) -> String {
+    let mut path = String::with_capacity(dir.len() + 1 + name.len());
+    path.extend([dir, "/", name]);
+    path
+}
+
 /// Reads by offset, which a FIFO refuses at once, and ignores the size, which sysfs makes up.
 #[inline(never)]
 fn read_whole(file: &File, in_one_piece: bool) -> Fact<Vec<u8>> {
     let mut content = Vec::new();
     loop {
         let offset = content.len() as u64;
-        let more = os::read_at::<4096, _>(file, offset, |chunk| {
+        let more = os::read_at::<CHUNK, _>(file, offset, |chunk| {
             content.extend_from_slice(chunk);
-            Ok(chunk.len() >= if in_one_piece { 4096 } else { 1 })
+            Ok(chunk.len() >= if in_one_piece { CHUNK } else { 1 })
         })?;
         if !more {
             return Ok(content);
@@ -191,23 +212,30 @@ fn read_whole(file: &File, in_one_piece: bool) -> Fact<Vec<u8>> {
     }
 }
 
-/// A file kept open. The kernel regenerates its text on each read at offset 0.
+/// A file that polls reread. The kernel regenerates its text on each read at offset 0.
 #[derive(Debug)]
 pub(crate) enum Gauge {
     Open(File),
+    Unopened(PathBuf),
     Fixed(Vec<u8>),
     Failed(Fault),
 }
 
 impl Gauge {
-    /// Parses the first `N` bytes, in one system call and with no allocation.
+    /// Parses the first `N` bytes. If the file is open, that takes one system call and no allocation.
     #[inline]
     pub fn read<const N: usize, T>(&self, parse: impl FnOnce(&[u8]) -> Fact<T>) -> Fact<T> {
-        match self {
-            Self::Open(file) => os::read_at::<N, T>(file, 0, parse),
-            Self::Fixed(text) => parse(text),
-            Self::Failed(fault) => Err(*fault),
-        }
+        let opened;
+        let file = match self {
+            Self::Open(file) => file,
+            Self::Unopened(path) => {
+                opened = os::open(path)?;
+                &opened
+            }
+            Self::Fixed(text) => return parse(text),
+            Self::Failed(fault) => return Err(*fault),
+        };
+        os::read_at::<N, T>(file, 0, parse)
     }
 
     #[inline]

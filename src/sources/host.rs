@@ -1,10 +1,7 @@
 //! The host's RAM, and the module parameters that bound GTT.
 
-use std::path::Path;
-
 use super::{
-    amdgpu::word,
-    files::{Files, Gauge},
+    files::{CHUNK, Files, Gauge},
     os,
     parse::{self, MeminfoField},
 };
@@ -38,24 +35,24 @@ pub(crate) fn read_size(files: &Files, kfd_ram: Option<u64>, page_size: u64) -> 
 /// Adds what matters where the host's RAM is spent, and keeps `/proc/meminfo` open.
 pub(crate) fn read_rest(files: &Files, host: &Host) -> (Host, HostGauge) {
     let file = files.gauge(MEMINFO);
-    let [total, available, gpu_reclaim] = locate(&file, ["MemTotal:", "MemAvailable:", "GPUReclaim:"]);
-    let pages_limit = |module: &str| files.number(&format!("/sys/module/{module}/parameters/pages_limit"));
-    let packaged_limit = pages_limit("amdttm");
+    let (meminfo_total, [_, available, gpu_reclaim]) =
+        locate(&file, ["MemTotal:", "MemAvailable:", "GPUReclaim:"]);
+    let packaged_limit = files.number("/sys/module/amdttm/parameters/pages_limit");
     let packaged = packaged_limit != Err(Fault::Missing);
-    let pages = if packaged { packaged_limit } else { pages_limit("ttm") };
+    let pages =
+        if packaged { packaged_limit } else { files.number("/sys/module/ttm/parameters/pages_limit") };
     let host = Host {
-        meminfo_total: file.read::<4096, _>(|text| total.read(text)),
+        meminfo_total,
         numa_nodes: Vec::new(),
         ttm_limit: pages.ok().filter(|&pages| pages > 0).map(|pages| pages.saturating_mul(host.page_size)),
         packaged,
-
         ..*host
     };
     (host, HostGauge::Meminfo { file, available, gpu_reclaim: gpu_reclaim.if_present() })
 }
 
 pub(crate) fn system_limit_is_waived(files: &Files) -> bool {
-    word(files, "/sys/module/amdgpu/parameters/no_system_mem_limit").as_deref() == Some("Y")
+    files.word("/sys/module/amdgpu/parameters/no_system_mem_limit").as_deref() == Some("Y")
 }
 
 /// Each NUMA node's number and size. One unreadable node would make their sum wrong, so it is all or none.
@@ -77,9 +74,10 @@ pub(crate) fn covers_meminfo(line: &str) -> bool {
     line.split(' ').nth(4) == Some(MEMINFO) && line.contains(" - fuse")
 }
 
-pub(crate) fn meminfo_is_fuse(files: &Files) -> bool {
+pub(crate) fn meminfo_is_fuse(files: &Files, meminfo: &HostGauge) -> bool {
     // The mount table is slow to read, so the file itself is asked first, unless it is a copy.
-    let is_plain = files.is_native() && !os::may_be_fuse(Path::new(MEMINFO));
+    let is_plain = files.is_native()
+        && matches!(meminfo, HostGauge::Meminfo { file: Gauge::Open(file), .. } if !os::may_be_fuse(file));
     !is_plain && files.text(MOUNTINFO).is_ok_and(|text| text.lines().any(covers_meminfo))
 }
 
@@ -104,9 +102,15 @@ pub(crate) fn read_watermarks(files: &Files, page_size: u64) -> Option<Watermark
     Some(sum)
 }
 
-fn locate<const N: usize>(file: &Gauge, keys: [&'static str; N]) -> [MeminfoField; N] {
+/// The first key's value, and where each key stands.
+#[inline(never)] // Its buffer would add a page to the stack under its caller's other reads.
+fn locate<const N: usize>(file: &Gauge, keys: [&'static str; N]) -> (Fact<u64>, [MeminfoField; N]) {
     let all = |text: &[u8]| keys.map(|key| MeminfoField::locate(text, key));
-    file.read::<4096, _>(|text| Ok(all(text))).unwrap_or_else(|_| all(b""))
+    let read = |text: &[u8]| {
+        let fields = all(text);
+        Ok((fields.first().map_or(Err(Fault::NotRead), |field| field.read(text)), fields))
+    };
+    file.read::<CHUNK, _>(read).unwrap_or_else(|fault| (Err(fault), all(b"")))
 }
 
 #[derive(Debug)]
@@ -127,7 +131,7 @@ impl HostGauge {
     #[inline]
     pub fn read(&self) -> Fact<HostSample> {
         match self {
-            Self::Meminfo { file, available, gpu_reclaim } => file.read::<4096, _>(|text| {
+            Self::Meminfo { file, available, gpu_reclaim } => file.read::<CHUNK, _>(|text| {
                 let pooled = gpu_reclaim.and_then(|field| field.read(text).ok()).unwrap_or(0);
                 Ok(HostSample::Available(available.read(text)?.saturating_add(pooled)))
             }),
@@ -153,7 +157,7 @@ impl NodeGauge {
         let file = files.gauge(&node_path(node));
         let keys =
             ["MemFree:", "GPUReclaim:", "Active(file):", "Inactive(file):", "KReclaimable:", "SReclaimable:"];
-        let [free, pooled, active, inactive, kernel, slab] = locate(&file, keys);
+        let (_, [free, pooled, active, inactive, kernel, slab]) = locate(&file, keys);
         let reclaimable = kernel.if_present().unwrap_or(slab);
         Self { file, free, optional: [pooled, active, inactive, reclaimable].map(MeminfoField::if_present) }
     }
@@ -163,7 +167,7 @@ impl NodeGauge {
     }
 
     fn add_to(&self, sum: NodeMemory) -> Fact<NodeMemory> {
-        self.file.read::<4096, _>(|text| {
+        self.file.read::<CHUNK, _>(|text| {
             let [pooled, active, inactive, reclaimable] =
                 self.optional.map(|field| field.and_then(|field| field.read(text).ok()).unwrap_or(0));
             Ok(NodeMemory {

@@ -1,5 +1,7 @@
 //! KFD's per-process books: `proc/<pid>/vram_<gpu_id>`.
 
+use std::path::PathBuf;
+
 use super::{files::Files, os, parse};
 use crate::facts::{Fact, Fault, amdgpu::Ledger};
 
@@ -9,7 +11,7 @@ pub(crate) const PROCESSES: &str = "/sys/class/kfd/kfd/proc";
 pub(crate) enum LedgerGauge {
     /// File names: this node's, then its peers'.
     Folder {
-        folder: os::Folder,
+        folder: PathBuf,
         names: Vec<String>,
     },
     Fixed(Fact<Ledger>),
@@ -18,9 +20,8 @@ pub(crate) enum LedgerGauge {
 impl LedgerGauge {
     pub fn open(files: &Files, gpu_id: u32, peers: &[u32]) -> Self {
         let names: Vec<_> = [gpu_id].iter().chain(peers).map(|id| format!("vram_{id}")).collect();
-        match files.disk_path(PROCESSES).map(|path| os::Folder::new(&path)) {
-            Some(Ok(folder)) => Self::Folder { folder, names },
-            Some(Err(fault)) => Self::Fixed(Err(fault)),
+        match files.disk_path(PROCESSES) {
+            Some(folder) => Self::Folder { folder, names },
             None => Self::Fixed(files.numbered(PROCESSES, "").and_then(|pids| {
                 let mut ledger = Ledger::default();
                 for pid in pids {
@@ -38,7 +39,7 @@ impl LedgerGauge {
             Self::Fixed(ledger) => *ledger,
             Self::Folder { folder, names } => {
                 let mut ledger = Ledger::default();
-                folder.walk(|process| {
+                os::walk(folder, |process| {
                     add_process(&mut ledger, names, |name| {
                         os::read_at::<64, _>(&process.open(name)?, 0, parse::number)
                     })

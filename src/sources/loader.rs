@@ -45,10 +45,10 @@ mod platform {
         each_object(|info| {
             if !info.dlpi_name.is_null() {
                 // SAFETY: a non-null name is NUL-terminated, and lives while the loader calls us.
-                let path = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(info.dlpi_name) }.to_bytes()));
-                let rest = path.file_name().and_then(|name| name.as_bytes().strip_prefix(stem.as_bytes()));
-                if matches!(rest, Some([b'.' | b'-', ..])) {
-                    paths.push(path.to_owned());
+                let path = unsafe { CStr::from_ptr(info.dlpi_name) }.to_bytes();
+                let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or(path);
+                if matches!(name.strip_prefix(stem.as_bytes()), Some([b'.' | b'-', ..])) {
+                    paths.push(OsStr::from_bytes(path).into());
                 }
             }
             true

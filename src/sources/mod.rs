@@ -8,6 +8,7 @@ pub(crate) mod fork;
 pub(crate) mod hip;
 pub(crate) mod host;
 pub(crate) mod hsa;
+pub(crate) mod kfd;
 pub(crate) mod ledger;
 pub(crate) mod loader;
 pub(crate) mod names;

@@ -1,6 +1,10 @@
 //! Product names, from the tables that the machine has.
 
-use super::{amdgpu::word, environment::ID_TABLE_PATHS, files::Files, parse::hexadecimal};
+use super::{
+    environment::ID_TABLE_PATHS,
+    files::{Files, within},
+    parse::hexadecimal,
+};
 use crate::facts::{Environment, amdgpu::Card};
 
 const LIBDRM_FOLDERS: [&str; 2] = ["/opt/amdgpu/share/libdrm", "/usr/share/libdrm"];
@@ -14,14 +18,14 @@ pub(crate) fn candidates<'a>(
     device_id: Option<u32>,
     from_runtime: Option<String>,
 ) -> impl Iterator<Item = String> + 'a {
-    let revision = card.and_then(|card| hexadecimal(&files.text(&format!("{}/revision", card.dir)).ok()?));
+    let revision = card.and_then(|card| hexadecimal(&files.text(&within(&card.dir, "revision")).ok()?));
     let libdrm = move |revision: Option<u64>| {
         let own_folders = environment.get(ID_TABLE_PATHS).into_iter().flat_map(|paths| paths.split(':'));
         own_folders.chain(LIBDRM_FOLDERS).filter_map(move |folder| {
             libdrm_name(&files.text(&format!("{folder}/amdgpu.ids")).ok()?, device_id?, revision)
         })
     };
-    let board = card.into_iter().filter_map(|card| word(files, &format!("{}/product_name", card.dir)));
+    let board = card.into_iter().filter_map(|card| files.word(&within(&card.dir, "product_name")));
     let pci = PCI_TABLES.into_iter().filter_map(move |path| {
         let table = files.text(path).ok()?;
         Some(pci_rows(&table).find(|&(id, _)| Some(id) == device_id)?.1.to_owned())

@@ -56,13 +56,19 @@ fn positions<'a>(text: &'a [u8], key: &'a str) -> impl Iterator<Item = usize> {
     candidates.filter(|&at| text.get(at..).is_some_and(|rest| rest.starts_with(key.as_bytes())))
 }
 
-/// The value in a file of `key value` lines.
-pub(crate) fn property(text: &str, key: &str) -> Fact<u64> {
-    let value = positions(text.as_bytes(), key).find_map(|at| {
-        let starts_line = at == 0 || text.as_bytes().get(at - 1) == Some(&b'\n');
-        text.get(at + key.len()..)?.strip_prefix(' ').filter(|_| starts_line)?.split('\n').next()
-    });
-    number(value.ok_or(Fault::Missing)?.as_bytes())
+/// The values of `keys` in a file of `key value` lines, in one pass.
+pub(crate) fn properties<const N: usize>(text: &str, keys: [&str; N]) -> [Fact<u64>; N] {
+    let mut values = [Err(Fault::Missing); N];
+    for line in text.as_bytes().split(|&byte| byte == b'\n') {
+        let Some(space) = line.iter().position(|&byte| byte == b' ') else { continue };
+        let (name, text) = line.split_at(space);
+        for (key, value) in keys.iter().zip(&mut values) {
+            if key.as_bytes() == name && *value == Err(Fault::Missing) {
+                *value = number(text);
+            }
+        }
+    }
+    values
 }
 
 /// One `Key:   123 kB` line of a meminfo file. Its lines have fixed widths, so a poll looks first
@@ -125,8 +131,13 @@ mod tests {
 
     #[test]
     fn a_property_is_matched_by_its_whole_key() {
-        assert_eq!(property("simd_count_max 1\nsimd_count 24\n", "simd_count"), Ok(24));
-        assert_eq!(property("simd_count 24\n", "domain"), Err(Fault::Missing));
+        assert_eq!(
+            properties(
+                "simd_count_max 1\nsimd_count 24\nvendor_id x\n",
+                ["simd_count", "domain", "vendor_id"]
+            ),
+            [Ok(24), Err(Fault::Missing), Err(Fault::Malformed)]
+        );
     }
 
     #[test]

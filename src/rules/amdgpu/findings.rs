@@ -73,7 +73,7 @@ impl Profile {
             );
             findings.push(Finding::info("apu-gtt-added", message).values(vram, self.total));
         }
-        if vram > self.settings.smallest_carveout {
+        if vram > self.carveouts().smallest {
             let severity = if vram > DEFAULT_CARVEOUT { Severity::Warning } else { Severity::Info };
             let message = format!(
                 "The {} carve-out is stranded: this kernel sends hipMalloc to GTT, where {usable} are usable.",

@@ -2,6 +2,7 @@
 
 use super::{
     pool::{Pool, choose_pool, is_apu_chip, is_unified},
+    remedies::Settings,
     topology::Gpu,
 };
 use crate::{
@@ -59,18 +60,6 @@ impl HostSide {
         local_node: None,
         cgroup_limit: Ok(None),
     };
-}
-
-/// What a remedy needs to be exact.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Settings {
-    pub smallest_carveout: u64,
-    /// The largest carve-out that leaves the host at least half of the RAM.
-    pub balanced_carveout: u64,
-    pub page_size: u64,
-    pub packaged: bool,
-    /// How many MI300A nodes split TTM's limit evenly. With partitioned memory, the banks do not follow it.
-    pub limit_shares: Option<u8>,
 }
 
 /// Sizes beyond any machine's are faults, which also keeps sums of them from overflowing.
@@ -146,7 +135,7 @@ impl Profile {
             ram,
             peer_group: peer_group(gpu, pool, details.shares_partition_memory),
             host: HostSide::UNUSED,
-            settings: Settings::new(details, host, size, vram.unwrap_or(0), ram.unwrap_or(0)),
+            settings: Settings::new(details, host, size, vram, ram),
         })
     }
 
@@ -206,26 +195,5 @@ fn no_size(gpu: &Gpu, fault: Fault, vram: Fact<u64>) -> Error {
         }
         (Some((path, fault)), None) | (None, Some((path, fault))) => Error::unreadable(path, fault),
         (None, None) => Error::unreadable("the device's size", fault),
-    }
-}
-
-impl Settings {
-    fn new(details: &Details, host: &Host, size: u64, vram: u64, ram: u64) -> Self {
-        // `MemTotal` is a few percent less than the RAM that is fitted.
-        let half = (ram + vram) / 100 * 55;
-        let offered = details.carveout_options.iter().copied();
-        let balanced = match details.carveout_options.is_empty() {
-            true => half.checked_ilog2().map(|exponent| 1 << exponent),
-            false => offered.clone().filter(|&size| size <= half).max(),
-        };
-        Self {
-            smallest_carveout: offered.min().unwrap_or(512 * MIB),
-            balanced_carveout: balanced.unwrap_or(0),
-            page_size: host.page_size.max(1),
-            packaged: host.packaged,
-            limit_shares: host.ttm_limit.and_then(|limit| {
-                (1..=u8::MAX).find(|&shares| (limit / u64::from(shares)).abs_diff(size) <= MIB)
-            }),
-        }
     }
 }

@@ -1,14 +1,12 @@
 //! Joins KFD's nodes to amdgpu's cards.
 
-use std::collections::BTreeMap;
-
 use crate::{
     PciAddress,
     facts::{
         Fault,
         amdgpu::{Card, Driver, Node, NodeProperties},
     },
-    rules::{chips, ordinals::Candidate, reach::Reach},
+    rules::{chips, only, ordinals::Candidate, reach::Reach},
 };
 
 /// One device: a card, a node, or as a rule both.
@@ -58,73 +56,42 @@ impl Gpu {
 /// KFD's nodes in its order, then the cards that it does not list.
 pub(crate) fn join(driver: &Driver) -> Vec<Gpu> {
     let forbidden = |node: &Node| matches!(node.properties, Err(Fault::Forbidden));
-    let by_address: BTreeMap<_, _> =
-        driver.cards.iter().enumerate().filter_map(|(index, card)| Some((card.pci?, index))).collect();
+    let nodes = || driver.nodes.iter().filter(|node| !forbidden(node));
+    let card_at = |pci: PciAddress| driver.cards.iter().find(|card| card.pci == Some(pci));
     // A virtual function has a card of its own; a partition only borrows a function number.
-    let owner = |pci: PciAddress| if by_address.contains_key(&pci) { pci } else { pci.slot() };
-
-    let nodes: Vec<_> = driver.nodes.iter().filter(|node| !forbidden(node)).collect();
-    let addresses: Vec<_> =
-        nodes.iter().map(|node| node.properties.ok().map(|properties| properties.pci)).collect();
-    let mut cards: Vec<_> = addresses.iter().map(|pci| by_address.get(&owner((*pci)?)).copied()).collect();
-    let mut siblings = BTreeMap::<_, usize>::new();
-    addresses.iter().flatten().for_each(|&pci| *siblings.entry(owner(pci)).or_default() += 1);
-
-    let mut claimed = vec![false; driver.cards.len()];
-    cards
-        .iter()
-        .flatten()
-        .for_each(|&index| claimed.get_mut(index).into_iter().for_each(|claimed| *claimed = true));
-    let mut spare: Vec<_> = driver
-        .cards
-        .iter()
-        .enumerate()
-        .zip(claimed)
-        .filter(|(_, claimed)| !claimed)
-        .map(|(card, _)| card)
-        .collect();
+    let owner = |pci: PciAddress| if card_at(pci).is_some() { pci } else { pci.slot() };
+    let owners: Vec<_> = nodes().map(|node| Some(owner(node.properties.ok()?.pci))).collect();
+    let unclaimed = || driver.cards.iter().filter(|card| card.pci.is_none() || !owners.contains(&card.pci));
 
     // One node and one card left over, either without an address, can only be each other.
-    let mut lone = cards.iter_mut().zip(&addresses).filter(|(card, _)| card.is_none());
-    if let (Some((slot, address)), None, &[(index, card)]) = (lone.next(), lone.next(), spare.as_slice())
-        && (address.is_none() || card.pci.is_none())
-    {
-        *slot = Some(index);
-        spare.clear();
-    }
+    let lone_card = only(owners.iter().filter(|owner| owner.and_then(card_at).is_none()))
+        .and_then(|owner| only(unclaimed()).filter(|card| owner.is_none() || card.pci.is_none()));
 
-    // A render node that gives EACCES fails the runtime's start, and so takes every device with it.
-    let fatal = nodes
-        .iter()
-        .filter(|node| node.render_access == Err(Fault::Denied))
-        .find_map(|node| render_fault(node));
-    let shared = match driver.kfd_access {
+    let barred = match driver.kfd_access {
         Err(fault) if fault != Fault::NotRead => Some(Reach::Kfd(fault)),
-        _ => fatal,
+        // A render node that gives EACCES fails the runtime's start, and so takes every device with it.
+        _ => nodes().filter(|node| node.render_access == Err(Fault::Denied)).find_map(render_fault),
     };
-    let listed = nodes.iter().zip(addresses).zip(cards).map(|((&node, address), card)| {
-        let card = card.and_then(|index| driver.cards.get(index)).cloned();
-        Gpu {
-            pci: address.or_else(|| card.as_ref()?.pci),
-            card,
+    let mut gpus = Vec::with_capacity(owners.len());
+    for (node, owner) in nodes().zip(&owners) {
+        let card = owner.and_then(card_at).or(lone_card);
+        gpus.push(Gpu {
+            pci: node.properties.ok().map(|properties| properties.pci).or_else(|| card?.pci),
+            card: card.cloned(),
             node: Some(node.clone()),
-            siblings: address.and_then(|pci| siblings.get(&owner(pci)).copied()).unwrap_or(1),
-            reach: shared.or_else(|| render_fault(node)).unwrap_or(Reach::Open),
-        }
-    });
-    let unlisted = match driver.topology {
+            siblings: owner.map_or(1, |_| owners.iter().filter(|other| *other == owner).count()),
+            reach: barred.or_else(|| render_fault(node)).unwrap_or(Reach::Open),
+        });
+    }
+    let reach = match driver.topology {
         Err(fault) => Reach::NoTopology(fault),
         Ok(()) if driver.nodes.iter().any(forbidden) => Reach::NodeForbidden,
         Ok(()) => Reach::NotInKfd,
     };
-    let spare = spare.into_iter().map(|(_, card)| Gpu {
-        pci: card.pci,
-        card: Some(card.clone()),
-        node: None,
-        siblings: 1,
-        reach: unlisted,
-    });
-    listed.chain(spare).collect()
+    for card in unclaimed().filter(|_| lone_card.is_none()) {
+        gpus.push(Gpu { pci: card.pci, card: Some(card.clone()), node: None, siblings: 1, reach });
+    }
+    gpus
 }
 
 fn render_fault(node: &Node) -> Option<Reach> {

@@ -3,9 +3,9 @@
 
 use std::{
     borrow::Cow,
-    ffi::{CStr, CString},
+    ffi::CStr,
     fs::File,
-    io,
+    io::{self, Write},
     mem::MaybeUninit,
     os::{
         fd::{AsRawFd, FromRawFd, RawFd},
@@ -44,21 +44,35 @@ fn retry(mut call: impl FnMut() -> isize) -> Fact<usize> {
     }
 }
 
-fn c_path(path: &Path) -> Fact<CString> {
-    CString::new(path.as_os_str().as_bytes()).map_err(|_| Fault::Missing)
+/// Lends `parts`, joined, as a C string on the stack.
+fn with_c_path(parts: &[&[u8]], call: &dyn Fn(&CStr) -> isize) -> Fact<usize> {
+    #[inline(never)] // Only a long path should cost a page of stack.
+    fn in_buffer<const N: usize>(parts: &[&[u8]], call: &dyn Fn(&CStr) -> isize) -> Fact<usize> {
+        let mut buffer = [0; N];
+        let mut unwritten = buffer.as_mut_slice();
+        let too_long = |_| Fault::Os(libc::ENAMETOOLONG);
+        parts.iter().chain([&&b"\0"[..]]).try_for_each(|part| unwritten.write_all(part)).map_err(too_long)?;
+        let len = N - unwritten.len();
+        let path = CStr::from_bytes_with_nul(buffer.get(..len).unwrap_or_default());
+        path.map_err(|_| Fault::Missing).and_then(|path| retry(|| call(path)))
+    }
+    match parts.iter().map(|part| part.len()).sum::<usize>() {
+        ..128 => in_buffer::<128>(parts, call),
+        _ => in_buffer::<{ libc::PATH_MAX as usize }>(parts, call),
+    }
 }
 
-fn open_at(dir: RawFd, path: &CStr, flags: libc::c_int) -> Fact<File> {
+fn open_at(dir: RawFd, path: &[&[u8]], flags: libc::c_int) -> Fact<File> {
     // Without O_NONBLOCK, a FIFO in a file's place would hang the open.
     let flags = flags | libc::O_RDONLY | libc::O_CLOEXEC | libc::O_NONBLOCK | libc::O_NOCTTY;
     // SAFETY: `path` is NUL-terminated and outlives the call.
-    let fd = retry(|| unsafe { libc::openat(dir, path.as_ptr(), flags) } as isize)?;
+    let fd = with_c_path(path, &|path| unsafe { libc::openat(dir, path.as_ptr(), flags) } as isize)?;
     // SAFETY: the descriptor was just opened and nothing else owns it.
     Ok(unsafe { File::from_raw_fd(fd as RawFd) })
 }
 
 pub(crate) fn open(path: &Path) -> Fact<File> {
-    open_at(libc::AT_FDCWD, &c_path(path)?, 0)
+    open_at(libc::AT_FDCWD, &[path.as_os_str().as_bytes()], 0)
 }
 
 #[inline]
@@ -84,24 +98,19 @@ pub(crate) fn exists(path: &Path) -> Fact<()> {
 }
 
 fn access(path: &Path, mode: libc::c_int) -> Fact<()> {
-    let path = c_path(path)?;
     // SAFETY: `path` is NUL-terminated and outlives the call.
-    retry(|| unsafe { libc::access(path.as_ptr(), mode) } as isize).map(drop)
+    let ask = |path: &CStr| unsafe { libc::access(path.as_ptr(), mode) } as isize;
+    with_c_path(&[path.as_os_str().as_bytes()], &ask).map(drop)
 }
 
-pub(crate) fn may_be_fuse(path: &Path) -> bool {
-    let Ok(path) = c_path(path) else { return true };
+pub(crate) fn may_be_fuse(file: &File) -> bool {
     let mut status = MaybeUninit::<libc::statfs>::zeroed();
-    // SAFETY: `path` is NUL-terminated, the call fills one statfs, and a zeroed one is valid.
+    // SAFETY: the descriptor is open, the call fills one statfs, and a zeroed one is valid.
     unsafe {
-        libc::statfs(path.as_ptr(), status.as_mut_ptr()) != 0
+        libc::fstatfs(file.as_raw_fd(), status.as_mut_ptr()) != 0
             || status.assume_init().f_type as u32 == libc::FUSE_SUPER_MAGIC as u32
     }
 }
-
-/// A folder that is walked without allocating.
-#[derive(Debug)]
-pub(crate) struct Folder(CString);
 
 /// One entry during a walk.
 pub(crate) struct Entry<'a> {
@@ -109,38 +118,33 @@ pub(crate) struct Entry<'a> {
     name: &'a [u8],
 }
 
-impl Folder {
-    pub fn new(path: &Path) -> Fact<Self> {
-        c_path(path).map(Self)
-    }
+/// Visits a folder's entries without allocating. It opens the folder anew, since threads would share a kept
+/// descriptor's position.
+pub(crate) fn walk(folder: &Path, mut visit: impl FnMut(Entry<'_>) -> Fact<()>) -> Fact<()> {
+    const LENGTH: usize = std::mem::offset_of!(libc::dirent64, d_reclen);
+    const NAME: usize = std::mem::offset_of!(libc::dirent64, d_name);
 
-    pub fn walk(&self, mut visit: impl FnMut(Entry<'_>) -> Fact<()>) -> Fact<()> {
-        const LENGTH: usize = std::mem::offset_of!(libc::dirent64, d_reclen);
-        const NAME: usize = std::mem::offset_of!(libc::dirent64, d_name);
-
-        // Opened anew each time, since threads would share a kept descriptor's position.
-        let parent = open_at(libc::AT_FDCWD, &self.0, libc::O_DIRECTORY)?;
-        let mut buffer = MaybeUninit::<[u8; 4096]>::zeroed();
-        loop {
-            // SAFETY: the buffer has room for 4096 bytes, and the descriptor is an open directory.
-            let len = retry(|| unsafe {
-                libc::syscall(libc::SYS_getdents64, parent.as_raw_fd(), buffer.as_mut_ptr(), 4096usize)
-                    as isize
-            })?;
-            // SAFETY: the buffer was zeroed, so all of it is initialised.
-            let mut entries = unsafe { buffer.assume_init_ref() }.get(..len).unwrap_or_default();
-            if entries.is_empty() {
-                return Ok(());
+    let parent = open_at(libc::AT_FDCWD, &[folder.as_os_str().as_bytes()], libc::O_DIRECTORY)?;
+    // The kernel leaves the padding between entries unwritten.
+    let mut buffer = [0u8; 1024];
+    loop {
+        // SAFETY: the buffer has the stated length, and the descriptor is an open directory.
+        let len = retry(|| unsafe {
+            libc::syscall(libc::SYS_getdents64, parent.as_raw_fd(), buffer.as_mut_ptr(), buffer.len())
+                as isize
+        })?;
+        let mut entries = buffer.get(..len).unwrap_or_default();
+        if entries.is_empty() {
+            return Ok(());
+        }
+        while let Some(&[low, high]) = entries.get(LENGTH..LENGTH + 2) {
+            let length = usize::from(u16::from_ne_bytes([low, high])).max(NAME);
+            let (entry, rest) = entries.split_at_checked(length).ok_or(Fault::Malformed)?;
+            let name = entry.get(NAME..).and_then(|name| CStr::from_bytes_until_nul(name).ok());
+            if let Some(name) = name.map(CStr::to_bytes).filter(|name| !name.starts_with(b".")) {
+                visit(Entry { parent: &parent, name })?;
             }
-            while let Some(&[low, high]) = entries.get(LENGTH..LENGTH + 2) {
-                let length = usize::from(u16::from_ne_bytes([low, high])).max(NAME);
-                let (entry, rest) = entries.split_at_checked(length).ok_or(Fault::Malformed)?;
-                let name = entry.get(NAME..).and_then(|name| CStr::from_bytes_until_nul(name).ok());
-                if let Some(name) = name.map(CStr::to_bytes).filter(|name| !name.starts_with(b".")) {
-                    visit(Entry { parent: &parent, name })?;
-                }
-                entries = rest;
-            }
+            entries = rest;
         }
     }
 }
@@ -152,14 +156,7 @@ impl Entry<'_> {
 
     /// Opens a file inside this entry.
     pub fn open(&self, file: &str) -> Fact<File> {
-        use io::Write;
-
-        let mut path = [0; 64];
-        let mut unwritten = path.as_mut_slice();
-        for part in [self.name, b"/", file.as_bytes()] {
-            unwritten.write_all(part).map_err(|_| Fault::Missing)?;
-        }
-        open_at(self.parent.as_raw_fd(), CStr::from_bytes_until_nul(&path).map_err(|_| Fault::Missing)?, 0)
+        open_at(self.parent.as_raw_fd(), &[self.name, b"/", file.as_bytes()], 0)
     }
 }
 

@@ -1,14 +1,7 @@
 //! System calls on Windows. Files matter here only for reading a copied Linux tree.
 #![allow(unsafe_code)]
 
-use std::{
-    borrow::Cow,
-    fs::File,
-    io,
-    os::windows::fs::FileExt,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{borrow::Cow, fs::File, io, os::windows::fs::FileExt, path::Path, time::Duration};
 
 use crate::facts::{Fact, Fault, wddm::WindowsMemory};
 
@@ -42,24 +35,15 @@ pub(crate) fn may_use(_: &Path) -> Fact<()> {
     Err(Fault::Missing)
 }
 
-pub(crate) fn may_be_fuse(_: &Path) -> bool {
+pub(crate) fn may_be_fuse(_: &File) -> bool {
     false
 }
-
-#[derive(Debug)]
-pub(crate) struct Folder(PathBuf);
 
 /// One entry during a walk.
 pub(crate) struct Entry<'a>(&'a Path);
 
-impl Folder {
-    pub fn new(path: &Path) -> Fact<Self> {
-        Ok(Self(path.to_owned()))
-    }
-
-    pub fn walk(&self, mut visit: impl FnMut(Entry<'_>) -> Fact<()>) -> Fact<()> {
-        self.0.read_dir().map_err(fault)?.try_for_each(|entry| visit(Entry(&entry.map_err(fault)?.path())))
-    }
+pub(crate) fn walk(folder: &Path, mut visit: impl FnMut(Entry<'_>) -> Fact<()>) -> Fact<()> {
+    folder.read_dir().map_err(fault)?.try_for_each(|entry| visit(Entry(&entry.map_err(fault)?.path())))
 }
 
 impl Entry<'_> {

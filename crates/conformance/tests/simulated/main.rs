@@ -7,6 +7,7 @@ mod command;
 mod containers;
 mod guest;
 mod masks;
+mod opening;
 mod planning;
 mod runtime_faults;
 mod support;

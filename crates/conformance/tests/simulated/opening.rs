@@ -1,0 +1,106 @@
+//! Opening one ordinal reads less than the whole search does, and must come to the same answers.
+
+use amdmem::{Device, DeviceMemory, Machine, Options, Snapshot};
+use amdmem_conformance::{allocations, cases, hip::Hip};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn stranded_carveout(offered: &[u64]) -> Description {
+    let gpu = Gpu { carveout_options: offered.to_vec(), ..apu(32 * GIB) };
+    Description { ttm_pages_limit: Some(48 * GIB / 4096), ..machine(93 * GIB, [gpu]) }
+}
+
+fn advises_a_carveout_of(memory: &DeviceMemory, size: &str) -> bool {
+    memory.findings().iter().any(|finding| {
+        finding.code() == "apu-carveout-stranded"
+            && finding.remedy().is_some_and(|remedy| remedy.contains(&format!("size) to {size},")))
+    })
+}
+
+fn everything(device: &Device) -> Value {
+    json!([device, device.memory().unwrap(), format!("{:?}", device.compare().unwrap().raw)])
+}
+
+fn assert_both_ways_agree() {
+    let mut compared = 0;
+    for listed in Machine::open().unwrap().devices() {
+        if let Some(ordinal) = listed.hip_ordinal() {
+            assert_eq!(everything(&Device::open(ordinal).unwrap()), everything(&listed));
+            compared += 1;
+        }
+    }
+    assert!(compared > 0);
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn one_ordinal_is_opened_as_the_whole_search_opens_it() {
+    let mut card_then_instinct = vec![card()];
+    card_then_instinct.extend(mi300x(5, 1));
+    for description in [
+        desktop(),
+        strix_halo(40 * GIB),
+        large_carveout(),
+        stranded_carveout(&[GIB, 32 * GIB]),
+        machine(64 * GIB, [card(), apu(2 * GIB)]),
+        machine(64 * GIB, [Gpu { denied: true, ..card() }, card()]),
+        machine(1024 * GIB, card_then_instinct),
+        machine(500 * GIB, mi300a(2)),
+    ] {
+        on(&description, || {
+            assert_both_ways_agree();
+            Hip::start();
+            assert_both_ways_agree();
+        });
+    }
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn so_is_a_chip_that_no_table_knows() {
+    let unknown = |gpu| Gpu { gfx: "gfx1399".into(), device_id: "0x7fff".into(), ..gpu };
+    for gpu in [card(), apu(512 * MIB), Gpu { carveout_options: vec![GIB, 96 * GIB], ..apu(96 * GIB) }] {
+        let is_apu = gpu.apu;
+        on(&machine(64 * GIB, [unknown(gpu)]), || {
+            assert_both_ways_agree();
+            assert_eq!(Device::open(0).unwrap().is_integrated(), is_apu);
+        });
+    }
+}
+
+#[test]
+#[cfg_attr(not(all(prepared, shared)), ignore = "needs scripts/test and AMDMEM_SHARED")]
+fn so_is_every_linux_case() {
+    for case in cases::load(&["linux"]) {
+        on(&cases::description(&case), assert_both_ways_agree);
+    }
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn a_remedy_names_a_carveout_that_its_own_machine_offers() {
+    on(&stranded_carveout(&[2 * GIB, 32 * GIB]), || {
+        assert!(advises_a_carveout_of(&DeviceMemory::query().unwrap(), "2048 MiB"));
+
+        // Another machine's APU, at the same address.
+        let recorded = Snapshot::record(&Options::new()).unwrap().to_json();
+        let elsewhere = Snapshot::parse(recorded.replace("carveout_options", "other").as_bytes()).unwrap();
+        let memory = elsewhere.replay().unwrap().device(0).unwrap().memory().unwrap();
+        assert!(advises_a_carveout_of(&memory, "512 MiB"));
+    });
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn a_root_of_any_length_is_polled_without_allocating() {
+    on(&machine(64 * GIB, [Gpu { vram_used: 5 * GIB, kfd_used: 4 * GIB, ..card() }]), || {
+        let expected = DeviceMemory::query().unwrap().obtainable();
+        for slashes in (60..140).chain([3000]) {
+            let root = format!("/sys{}..", "/".repeat(slashes));
+            let device = Options::new().root(root).open().unwrap().device(0).unwrap();
+            let poll = || assert_eq!(device.memory().unwrap().obtainable(), expected);
+            assert_eq!(allocations::count(poll), 0);
+        }
+    });
+}
