@@ -2,13 +2,10 @@
 
 mod decode;
 mod scrub;
+mod serials;
+mod store;
 
-use std::{
-    fs::{self, File},
-    io::{self, Read, Write},
-    path::Path,
-    sync::atomic::{AtomicU32, Ordering},
-};
+use std::{fs::File, io::Read, path::Path};
 
 use serde::{Deserialize, Serialize};
 
@@ -137,7 +134,7 @@ impl Snapshot {
     /// Writes the snapshot to a file atomically: on any failure, what was there stays.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        replace(path, self.to_json().as_bytes())
+        store::replace(path, self.to_json().as_bytes())
             .map_err(|error| Error::new(ErrorKind::Io, format!("cannot write {}: {error}", path.display())))
     }
 
@@ -150,27 +147,4 @@ impl Snapshot {
     pub fn note(&self) -> Option<&str> {
         self.0.note.as_deref()
     }
-}
-
-fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    static SERIAL: AtomicU32 = AtomicU32::new(0);
-
-    // Renaming would replace a device or a pipe, such as /dev/stdout, rather than write to it.
-    let existing = path.metadata().ok();
-    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
-        return fs::write(path, content);
-    }
-    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let temporary = target.with_file_name(format!(
-        ".amdmem-{}-{}.tmp",
-        std::process::id(),
-        SERIAL.fetch_add(1, Ordering::Relaxed)
-    ));
-    let mut file = File::create_new(&temporary)?;
-    let written = existing
-        .map_or(Ok(()), |metadata| file.set_permissions(metadata.permissions()))
-        .and_then(|()| file.write_all(content))
-        .and_then(|()| file.sync_all());
-    drop(file);
-    written.and_then(|()| fs::rename(&temporary, &target)).inspect_err(|_| drop(fs::remove_file(&temporary)))
 }

@@ -88,6 +88,10 @@ pub fn given<T>(argument: Option<T>, name: &str) -> Outcome<T> {
     argument.ok_or_else(|| invalid(format!("{name} is null")))
 }
 
+pub fn not_null<T>(pointer: *const T, name: &str) -> Outcome {
+    given((!pointer.is_null()).then_some(()), name)
+}
+
 pub fn item<T>(items: &[T], index: usize) -> Outcome<&T> {
     items
         .get(index)
@@ -95,14 +99,14 @@ pub fn item<T>(items: &[T], index: usize) -> Outcome<&T> {
 }
 
 pub unsafe fn selector(text: *const c_char) -> Outcome<Selector> {
-    given((!text.is_null()).then_some(()), "the selector")?;
+    not_null(text, "the selector")?;
     // SAFETY: the caller's string is NUL-terminated.
     Ok(unsafe { CStr::from_ptr(text) }.to_string_lossy().parse()?)
 }
 
 /// Writes to a place that may not be initialised.
 pub unsafe fn put<T>(out: *mut T, value: impl FnOnce() -> Outcome<T>) -> Outcome {
-    given((!out.is_null()).then_some(()), "the output pointer")?;
+    not_null(out, "the output pointer")?;
     let value = value()?;
     // SAFETY: the caller's pointer has room for a T.
     unsafe { out.write(value) };

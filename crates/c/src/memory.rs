@@ -4,7 +4,7 @@ use std::ffi::c_char;
 
 use amdmem::DeviceMemory;
 
-use crate::boundary::{AMDMEM_UNKNOWN, Failure, amdmem_status, fill, guard, put};
+use crate::boundary::{AMDMEM_UNKNOWN, Failure, amdmem_status, fill, guard, not_null, put};
 
 /// One reading: total >= usable >= obtainable >= free. Plan with free; size with usable.
 #[repr(C)]
@@ -70,10 +70,8 @@ pub unsafe extern "C" fn amdmem_hip_mem_get_info(
     total_bytes: *mut usize,
 ) -> amdmem_status {
     guard(|| {
-        crate::boundary::given(
-            (!free_bytes.is_null() && !total_bytes.is_null()).then_some(()),
-            "an output pointer",
-        )?;
+        not_null(free_bytes, "free_bytes")?;
+        not_null(total_bytes, "total_bytes")?;
         let memory = DeviceMemory::query_current()?;
         if !memory.is_complete() {
             let cause = memory.findings().into_iter().find(|finding| finding.code() == "input-unreadable");

@@ -8,6 +8,7 @@ mod output;
 mod page;
 mod request;
 mod source;
+mod survey;
 
 use std::process::ExitCode;
 

@@ -9,10 +9,11 @@ use crate::{
     output::merge,
     page::{BOLD, Cell, GOOD, Page, cell, size},
     source::Source,
+    survey::report,
 };
 
 pub fn run(global: &Global, choice: &Choice) -> Outcome {
-    super::report(global, &Source::open(global, true)?, choice, Device::compare, keys, |page, comparison| {
+    report(global, &Source::open(global, true)?, choice, Device::compare, keys, |page, comparison| {
         table(page, comparison);
         findings(page, comparison);
     })

@@ -11,10 +11,11 @@ use crate::{
     output::merge,
     page::{BOLD, Cell, DIM, GOOD, PLAIN, Page, cell},
     source::Source,
+    survey::report,
 };
 
 pub fn run(global: &Global, choice: &Choice) -> Outcome {
-    super::report(global, &Source::open(global, false)?, choice, Device::compare, keys, |page, comparison| {
+    report(global, &Source::open(global, false)?, choice, Device::compare, keys, |page, comparison| {
         bar(page, &comparison.memory);
         page.gap();
         page.table(&["RAW FIGURES", ">TOTAL", ">FREE"], compare::raw_rows(comparison));

@@ -8,18 +8,12 @@ use crate::{
     outcome::Outcome,
     page::{Cell, DIM, Page, cell, size},
     source::Source,
+    survey::report,
 };
 
 pub fn run(global: &Global, choice: &Choice) -> Outcome {
     super::refuse("holders", &[("--start-runtime", global.start_runtime)])?;
-    super::report(
-        global,
-        &Source::open(global, false)?,
-        choice,
-        Device::holders,
-        |holders| json!(holders),
-        block,
-    )
+    report(global, &Source::open(global, false)?, choice, Device::holders, |holders| json!(holders), block)
 }
 
 fn block(page: &mut Page, holders: &Holders) {

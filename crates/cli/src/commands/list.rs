@@ -3,13 +3,13 @@
 use amdmem::{Device, DeviceMemory, Finding};
 use serde_json::json;
 
-use super::{Survey, new_page};
 use crate::{
     arguments::Global,
     outcome::Outcome,
     output::print_json,
     page::{BOLD, Cell, GOOD, Page, cell, size},
     source::Source,
+    survey::{Survey, new_page},
 };
 
 pub fn run(global: &Global) -> Outcome {

@@ -2,8 +2,7 @@
 
 use amdmem::Device;
 
-use super::Survey;
-use crate::{arguments::Global, outcome::Outcome, output::print, source::Source};
+use crate::{arguments::Global, outcome::Outcome, output::print, source::Source, survey::Survey};
 
 pub fn run(global: &Global) -> Outcome {
     if global.json {

@@ -10,12 +10,13 @@ use std::{
 use amdmem::{Comparison, Device, ErrorKind};
 use serde_json::json;
 
-use super::{Survey, explain};
+use super::explain;
 use crate::{
     arguments::{Global, WatchArguments},
     outcome::Outcome,
     output::{merge, print, print_json_line},
     source::Source,
+    survey::Survey,
 };
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
