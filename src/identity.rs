@@ -31,6 +31,22 @@ impl PciAddress {
         self.location & 7
     }
 
+    /// Its name in sysfs.
+    pub(crate) fn name(self) -> String {
+        let location = u32::from(self.location);
+        let mut name = String::with_capacity(16);
+        for (field, digits, end) in [
+            (self.domain, 4, ":"),
+            (location >> 8, 2, ":"),
+            (location >> 3 & 31, 2, "."),
+            (location & 7, 1, ""),
+        ] {
+            push_hexadecimal(&mut name, field.into(), digits);
+            name += end;
+        }
+        name
+    }
+
     /// WDDM's addresses have no domain.
     pub(crate) fn same_bus_and_device(self, other: Self) -> bool {
         self.slot().location == other.slot().location
@@ -39,8 +55,7 @@ impl PciAddress {
 
 impl fmt::Display for PciAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (bus, device) = (self.location >> 8, self.location >> 3 & 31);
-        f.pad(&format!("{:04x}:{bus:02x}:{device:02x}.{}", self.domain, self.function()))
+        f.pad(&self.name())
     }
 }
 
@@ -127,7 +142,17 @@ impl fmt::Display for Selector {
 
 /// The UUID that ROCr makes from KFD's `unique_id`.
 pub(crate) fn uuid(unique_id: u64) -> String {
-    format!("GPU-{unique_id:016x}")
+    let mut uuid = "GPU-".to_owned();
+    push_hexadecimal(&mut uuid, unique_id, 16);
+    uuid
+}
+
+/// Writes at least `digits` digits. A first reading is measurably sooner for never entering `format!`.
+fn push_hexadecimal(text: &mut String, value: u64, digits: u32) {
+    let digits = digits.max((u64::BITS - value.leading_zeros()).div_ceil(4));
+    text.extend(
+        (0..digits).rev().filter_map(|place| char::from_digit((value >> (4 * place)) as u32 & 15, 16)),
+    );
 }
 
 #[cfg(test)]

@@ -30,7 +30,7 @@ impl Probes {
 }
 
 pub(crate) fn dir_at(pci: PciAddress) -> String {
-    within(PCI, &pci.to_string())
+    within(PCI, &pci.name())
 }
 
 /// The card at a node's very address, if there is one.

@@ -193,6 +193,11 @@ pub(crate) fn within(dir: &str, name: &str) -> String {
     path
 }
 
+/// A name that ends in a number, likewise without `format!`.
+pub(crate) fn numbered(stem: &str, number: u64) -> String {
+    [stem, &number.to_string()].concat()
+}
+
 /// Reads by offset, which a FIFO refuses at once, and ignores the size, which sysfs makes up.
 #[inline(never)]
 fn read_whole(file: &File, in_one_piece: bool) -> Fact<Vec<u8>> {

@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::{files::Files, os, parse};
+use super::{
+    files::{Files, numbered},
+    os, parse,
+};
 use crate::facts::{Fact, Fault, amdgpu::Ledger};
 
 pub(crate) const PROCESSES: &str = "/sys/class/kfd/kfd/proc";
@@ -19,7 +22,7 @@ pub(crate) enum LedgerGauge {
 
 impl LedgerGauge {
     pub fn open(files: &Files, gpu_id: u32, peers: &[u32]) -> Self {
-        let names: Vec<_> = [gpu_id].iter().chain(peers).map(|id| format!("vram_{id}")).collect();
+        let names: Vec<_> = [gpu_id].iter().chain(peers).map(|&id| numbered("vram_", id.into())).collect();
         match files.disk_path(PROCESSES) {
             Some(folder) => Self::Folder { folder, names },
             None => Self::Fixed(files.numbered(PROCESSES, "").and_then(|pids| {
