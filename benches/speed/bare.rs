@@ -5,7 +5,7 @@ use std::{
     ffi::{CString, c_void},
     fs::{self, File},
     mem::MaybeUninit,
-    os::fd::AsRawFd,
+    os::fd::{AsRawFd, FromRawFd},
 };
 
 use amdmem_conformance::{c_call, hip::Loaded};
@@ -62,12 +62,40 @@ impl Files {
     }
 }
 
-pub fn read_topology() {
-    for node in fs::read_dir("/sys/class/kfd/kfd/topology/nodes").unwrap().map(|node| node.unwrap().path()) {
-        for name in ["gpu_id", "properties", "mem_banks/0/properties"] {
-            read(File::open(node.join(name)).unwrap().as_raw_fd());
-        }
-    }
+/// The files that opening and polling every partition of some Instinct cards touches, and whether each stays open.
+pub fn files_of_partitions(count: usize) -> Vec<(CString, bool)> {
+    const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology";
+    let of_partition = |index: usize| {
+        let node = |name| format!("{TOPOLOGY}/nodes/{}/{name}", index + 1);
+        let own = |name| format!("/sys/class/drm/card{index}/device/{name}");
+        let of_card = |name| format!("/sys/class/drm/card{}/device/{name}", index / 8 * 8);
+        [
+            (node("gpu_id"), false),
+            (node("properties"), false),
+            (node("mem_banks/0/properties"), false),
+            (format!("/dev/dri/renderD{}", 128 + index), false),
+            (own("uevent"), false),
+            (own("mem_info_vram_total"), false),
+            (own("mem_info_gtt_total"), false),
+            (of_card("compute_partition_mem_alloc_mode"), false),
+            (of_card("mem_info_vram_used"), true),
+            (format!("{TOPOLOGY}/generation_id"), true),
+        ]
+    };
+    (0..count).flat_map(of_partition).map(|(path, kept)| (CString::new(path).unwrap(), kept)).collect()
+}
+
+pub fn open_and_read(files: &[(CString, bool)]) {
+    let open = |(path, kept): &(CString, bool)| {
+        // SAFETY: the path is NUL-terminated, and a descriptor that was just opened is ours.
+        let file = unsafe {
+            let fd = libc::openat(libc::AT_FDCWD, path.as_ptr(), libc::O_RDONLY);
+            (fd >= 0).then(|| File::from_raw_fd(fd))
+        }?;
+        read(file.as_raw_fd());
+        kept.then_some(file)
+    };
+    drop(files.iter().filter_map(open).collect::<Vec<_>>());
 }
 
 /// Asks HSA for the last agent's available memory.

@@ -67,7 +67,7 @@ fn conduct() {
     print!("{}{}{}", play(&discrete, "card"), play(&integrated, "APU"), play(&discrete, "peers"));
 
     for (kind, description) in [("card", &discrete), ("APU", &integrated)] {
-        let (ours, hip) = (0..41)
+        let (ours, hip) = (0..101)
             .map(|_| (numbers(description, "first reading")[0], numbers(description, "first HIP")[0]))
             .unzip();
         report(
@@ -235,12 +235,13 @@ fn waiting() {
 }
 
 /// Prints the time to open and poll every device, a poll's time, the heap held, and the times of a bare scan and a
-/// bare reading of the topology.
+/// bare reading of the devices' files.
 fn growth() {
     let open = || Machine::open().unwrap().devices();
     let (devices, heap) = allocations::weigh(open);
     let whole = typical(|| open().iter().map(|device| device.memory().unwrap().free()).sum::<u64>());
     let files = bare::Files::open(false);
     let (poll, scan) = (typical(|| devices[0].memory()), typical(|| files.scan_processes()));
-    println!("{whole} {poll} {heap} {scan} {}", typical(bare::read_topology));
+    let paths = bare::files_of_partitions(devices.len());
+    println!("{whole} {poll} {heap} {scan} {}", typical(|| bare::open_and_read(&paths)));
 }
