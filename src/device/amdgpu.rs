@@ -106,7 +106,7 @@ impl Poller {
             (Some(live), _) if live.runtime != Runtime::Ignore => {
                 poller.link = Link::Live(OnceBox::new());
                 // Joins a started runtime now, so that the first poll allocates nothing.
-                poller.runtime();
+                poller.runtime(hsa::started);
             }
             (None, Some(agent)) => {
                 let runtime =
@@ -120,7 +120,7 @@ impl Poller {
 
     #[inline]
     pub fn poll(&self, depth: Depth, context: &Context) -> Result<DeviceMemory> {
-        let sample = self.sample(depth, self.runtime());
+        let sample = self.sample(depth, self.runtime(hsa::started));
         self.check(&sample)?;
         let figures = context.caps.apply(self.profile.figures(&sample), self.profile.size);
         Ok(DeviceMemory { figures, basis: Basis::Amdgpu(self.profile, sample), context: *context })
@@ -128,7 +128,7 @@ impl Poller {
 
     #[inline]
     pub fn free(&self, context: &Context) -> Result<u64> {
-        let sample = self.sample(Depth::Free, self.runtime());
+        let sample = self.sample(Depth::Free, self.runtime(hsa::started_by_last_tick));
         self.check_presence(&sample)?;
         if let Some(gap) = self.profile.gap_in_free(&sample) {
             return Err(Error::unreadable(gap, gap.fault));
@@ -194,12 +194,12 @@ impl Poller {
     }
 
     #[inline(always)]
-    fn runtime(&self) -> Option<RuntimeSample> {
+    fn runtime(&self, started: impl FnOnce() -> Option<&'static hsa::Started>) -> Option<RuntimeSample> {
         let attachment = match &self.link {
             Link::Fixed(sample) => return *sample,
             Link::Live(attachment) => attachment,
         };
-        let started = hsa::started()?;
+        let started = started()?;
         let Attachment { gpu, pool_size, pinned } =
             attachment.get().unwrap_or_else(|| self.attach(attachment, started)).as_ref()?;
         Some(RuntimeSample { available: gpu.available(), pool_size: *pool_size, pinned: *pinned })

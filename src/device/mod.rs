@@ -69,7 +69,8 @@ impl Device {
     ///
     /// Having no findings to warn with, it fails where a reading would be
     /// [incomplete](DeviceMemory::is_complete). From files it does not see compute processes that have been
-    /// evicted from VRAM, as [`memory`](Self::memory) does.
+    /// evicted from VRAM, as [`memory`](Self::memory) does, and it notices a runtime's start up to one clock tick
+    /// (1 to 10 ms) late.
     #[inline]
     pub fn free(&self) -> Result<u64> {
         let Inner { inventory, context, poller, .. } = &*self.0;

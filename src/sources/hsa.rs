@@ -7,7 +7,7 @@ use std::{
     path::PathBuf,
     sync::{
         Mutex, MutexGuard, TryLockError,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::{Duration, Instant},
 };
@@ -17,6 +17,7 @@ use once_cell::race::OnceBox;
 use super::{
     fork,
     loader::{self, c_text, function},
+    os,
 };
 use crate::{
     PciAddress,
@@ -38,6 +39,22 @@ pub(crate) fn started() -> Option<&'static Started> {
         return None;
     }
     STARTED.get().or_else(|| try_watch()?.look())
+}
+
+/// Like [`started`], but after finding none it does not look again within the same tick of the kernel's clock.
+/// A look takes the dynamic loader's lock, which shows beside a single read.
+#[inline]
+pub(crate) fn started_by_last_tick() -> Option<&'static Started> {
+    static NONE_AT: AtomicU64 = AtomicU64::new(0);
+    if was_seen() {
+        return started();
+    }
+    let Some(tick) = os::coarse_clock().map(|time| time.as_nanos() as u64) else { return started() };
+    if NONE_AT.load(Ordering::Relaxed) == tick {
+        return None;
+    }
+    NONE_AT.store(tick, Ordering::Relaxed);
+    started()
 }
 
 /// Like [`started`], for opening a device, where the answer is worth a short wait.

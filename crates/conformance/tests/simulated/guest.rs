@@ -186,6 +186,20 @@ fn a_late_runtime_is_noticed_and_its_state_is_kept() {
 
 #[test]
 #[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn free_alone_notices_a_late_runtime_too() {
+    // This driver offers the runtime 20 GiB less than its files show.
+    on(&machine(64 * GIB, [Gpu { available_error: -20 << 30, ..card() }]), || {
+        let device = Device::open(0).unwrap();
+        assert!(device.free().unwrap() > 20 * GIB);
+        let granted = Hip::start().mem_get_info().0;
+        thread::sleep(std::time::Duration::from_millis(20));
+        assert!(granted < 4 * GIB);
+        assert_eq!(device.free(), Ok(granted));
+    });
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
 fn query_follows_the_masks_that_a_late_runtime_or_a_child_reads() {
     on(&two_cards(), || {
         assert_eq!(DeviceMemory::query().unwrap().total(), 24560 * MIB);
