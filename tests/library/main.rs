@@ -3,6 +3,7 @@
 
 mod docs;
 mod file_faults;
+mod findings;
 mod fit;
 mod holders;
 mod properties;

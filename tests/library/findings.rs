@@ -1,0 +1,94 @@
+//! Programs match on the codes, so each kind of machine must give exactly its own.
+
+use amdmem::{Machine, Snapshot};
+use amdmem_sim::{Description, Gpu, Redirect, machines::*};
+use serde_json::json;
+
+use crate::support::{Root, replay};
+
+/// The first device's codes, in alphabetical order.
+fn codes(machine: &Machine) -> Vec<&'static str> {
+    let mut codes: Vec<_> =
+        machine.devices()[0].memory().unwrap().findings().iter().map(|f| f.code()).collect();
+    codes.sort_unstable();
+    codes
+}
+
+fn codes_on(description: Description) -> Vec<&'static str> {
+    codes(&Root::new(&description).open())
+}
+
+#[test]
+fn on_cards() {
+    let with = |gpu| codes_on(machine(64 * GIB, [gpu]));
+    assert_eq!(with(card()), [""; 0]);
+    assert_eq!(codes_on(desktop()), ["graphics-use"]);
+    assert_eq!(with(Gpu { kfd_bank: Some(16 * GIB), ..card() }), ["kfd-bank-mismatch"]);
+    assert_eq!(with(Gpu { dmem_max: Some(6 * GIB), ..card() }), ["dmem-cgroup"]);
+    assert_eq!(codes_on(machine(1024 * GIB, mi300x(5, 8))), ["partition"]);
+}
+
+#[test]
+fn evicted_compute_buffers_are_not_free() {
+    let root = Root::new(&machine(64 * GIB, [Gpu { vram_used: 20 * GIB, kfd_used: 19 * GIB, ..card() }]));
+    root.write("sys/class/drm/card0/device/mem_info_vram_used", format!("{}\n", 2 * GIB));
+    assert_eq!(codes(&root.open()), ["compute-evicted"]);
+    assert_eq!(root.open().device(0).unwrap().memory().unwrap().free(), 24552 * MIB - 19 * GIB);
+}
+
+#[test]
+fn on_apus() {
+    let idle = || strix_halo(120 * GIB);
+    let limited = |bytes: u64| Description { ttm_pages_limit: Some(bytes / 4096), ..idle() };
+    assert_eq!(codes_on(limited(112 * GIB)), ["apu-gtt-added"]);
+    assert_eq!(codes_on(limited(60 * GIB)), ["apu-gtt-added", "apu-gtt-limit"]);
+    assert_eq!(codes_on(limited(200 * GIB)), ["apu-gtt-added", "apu-limit-above-ram", "host-pressure"]);
+    assert_eq!(
+        codes_on(Description {
+            gpus: vec![Gpu { gtt_total: Some(110 * GIB), ..apu(512 * MIB) }],
+            ..limited(60 * GIB)
+        }),
+        ["apu-gtt-added", "apu-gttsize-mismatch"]
+    );
+    assert_eq!(codes_on(Description { redirect: Some(Redirect::Never), ..idle() }), ["apu-carveout-only"]);
+    assert_eq!(codes_on(large_carveout()), [""; 0]);
+
+    let in_lxc = Description {
+        host: Some(idle().true_memory()),
+        mem_total: 8 * GIB,
+        mem_available: Some(7 * GIB),
+        ..limited(112 * GIB)
+    };
+    assert_eq!(codes_on(in_lxc), ["apu-gtt-added", "container-meminfo"]);
+}
+
+#[test]
+fn on_an_mi300a() {
+    let idle = || machine(500 * GIB, mi300a(4));
+    assert_eq!(codes_on(idle()), ["unified-memory"]);
+    let numa_available = vec![10 * GIB, 120 * GIB, 120 * GIB, 120 * GIB];
+    assert_eq!(codes_on(Description { numa_available, ..idle() }), ["numa-pressure", "unified-memory"]);
+}
+
+#[test]
+fn for_the_users_own_settings() {
+    let mut snapshot = Root::new(&machine(64 * GIB, [card()])).snapshot();
+    for (name, value, code) in [
+        ("HIP_VISIBLE_DEVICES", "-1", "hip-hidden"),
+        ("GPU_MAX_HEAP_SIZE", "50", "user-cap"),
+        ("HIP_HIDDEN_FREE_MEM", "1024", "user-cap"),
+    ] {
+        snapshot["answers"]["environment"] = json!({ name: value });
+        assert_eq!(codes(&replay(&snapshot)), [code]);
+    }
+}
+
+#[test]
+fn on_windows() {
+    let recorded = Snapshot::parse(include_bytes!("../snapshots/format-1-windows.json")).unwrap();
+    assert_eq!(codes(&recorded.replay().unwrap()), ["wddm-gap", "windows-hip-blind"]);
+
+    let mut as_apu: serde_json::Value = serde_json::from_str(&recorded.to_json()).unwrap();
+    as_apu["answers"]["adapters"][0]["ids"]["Ok"]["device"] = json!(0x1586);
+    assert!(codes(&replay(&as_apu)).contains(&"apu-shared-added"));
+}
