@@ -32,16 +32,20 @@ fn copy_for_thread() -> usize {
 }
 
 /// A runtime that starts later, and a forked child, may have other masks. The device is then opened again.
+///
+/// It is one number so that an empty slot is all zeros, which keeps the caches out of the program's file.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Epoch {
-    forks: usize,
-    runtime_seen: bool,
-}
+struct Epoch(usize);
 
 impl Epoch {
     #[inline]
+    fn new(runtime_seen: bool) -> Self {
+        Self(fork::depth() << 1 | usize::from(runtime_seen))
+    }
+
+    #[inline]
     fn now() -> Self {
-        Self { forks: fork::depth(), runtime_seen: hsa::was_seen() && !fork::in_child() }
+        Self::new(hsa::was_seen() && !fork::in_child())
     }
 }
 
@@ -76,7 +80,7 @@ impl Cache {
         let device = open(ordinal).inspect_err(|_| self.store(ordinal, None))?;
         let memory = device.memory();
         let runtime_seen = device.inventory().answers.runtime.hsa.is_some();
-        self.store(ordinal, memory.is_ok().then(|| (device, Epoch { forks: fork::depth(), runtime_seen })));
+        self.store(ordinal, memory.is_ok().then(|| (device, Epoch::new(runtime_seen))));
         memory
     }
 

@@ -1,7 +1,6 @@
 //! The one way to read a file: from disk, from disk while recording, or from a snapshot.
 
 use std::{
-    borrow::Cow,
     collections::BTreeMap,
     fs::File,
     path::{Path, PathBuf},
@@ -76,7 +75,8 @@ impl Files {
 
     /// Where a path is on disk, if reads go straight there.
     pub fn disk_path(&self, path: &str) -> Option<PathBuf> {
-        matches!(self.recording, Recording::Off).then(|| self.resolve(path).into_owned())
+        matches!(self.recording, Recording::Off)
+            .then(|| self.under_root(path).unwrap_or_else(|| path.to_owned().into()))
     }
 
     /// Runs `work`, and fails if the process ran out of descriptors meanwhile: what was read is then
@@ -154,13 +154,11 @@ impl Files {
         self.disk_path(path).map_or_else(|| self.gauge(path), Gauge::Unopened)
     }
 
-    fn resolve<'a>(&self, path: &'a str) -> Cow<'a, Path> {
-        match (&self.root, path.strip_prefix('/')) {
-            (Some(root), Some(inner)) if inner.starts_with("sys/") || inner.starts_with("proc/") => {
-                root.join(inner).into()
-            }
-            _ => Path::new(path).into(),
-        }
+    fn under_root(&self, path: &str) -> Option<PathBuf> {
+        let root = self.root.as_ref()?;
+        let inner =
+            path.strip_prefix('/').filter(|inner| inner.starts_with("sys/") || inner.starts_with("proc/"))?;
+        Some(root.join(inner))
     }
 
     fn counted<T>(&self, result: Fact<T>) -> Fact<T> {
@@ -171,7 +169,7 @@ impl Files {
     }
 
     fn fetch(&self, path: &str, read: impl FnOnce(&Path) -> Fact<String>) -> Fact<String> {
-        let from_disk = || self.counted(read(&self.resolve(path)));
+        let from_disk = || self.counted(read(self.under_root(path).as_deref().unwrap_or(Path::new(path))));
         match &self.recording {
             Recording::Off => from_disk(),
             Recording::On(seen) => {
