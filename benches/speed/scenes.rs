@@ -2,10 +2,14 @@
 #![allow(unsafe_code)]
 
 use std::{
-    env,
+    env, fs,
     hint::black_box,
+    path::PathBuf,
     process::Command,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        LazyLock,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -14,7 +18,7 @@ use amdmem::{Device, DeviceMemory, Machine, Plan};
 use amdmem_conformance::{
     allocations,
     hip::Hip,
-    sim::{Sim, checkout},
+    sim::{Sim, built, checkout},
     smi::Smi,
 };
 use amdmem_sim::{Control, Description, Gpu, machines::*};
@@ -37,12 +41,16 @@ pub fn main() {
     }
 }
 
+/// The scene runs in an installed copy, as HIP's libraries are. The linker's own output lies in the page cache in
+/// single pages, which makes a first touch of its code dearer.
 fn play(description: &Description, scene: &str) -> String {
-    let output = Sim::new(description)
-        .command(env::current_exe().unwrap())
-        .env("AMDMEM_SCENE", scene)
-        .output()
-        .unwrap();
+    static INSTALLED: LazyLock<PathBuf> = LazyLock::new(|| {
+        let copy = built("speed-scene");
+        let _ = fs::remove_file(&copy);
+        fs::copy(env::current_exe().unwrap(), &copy).unwrap();
+        copy
+    });
+    let output = Sim::new(description).command(&*INSTALLED).env("AMDMEM_SCENE", scene).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stdout).unwrap()
 }
@@ -212,7 +220,7 @@ fn waiting() {
     let (machine, mut control) = (Machine::open().unwrap(), Control::connect().unwrap());
     let plan = Plan::new().device(0, 20 * GIB).host(10 * GIB);
     let processor_time = || {
-        let statistics = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap();
+        let statistics = fs::read_to_string("/proc/thread-self/schedstat").unwrap();
         statistics.split(' ').next().unwrap().parse::<f64>().unwrap()
     };
     let (start, used_before) = (Instant::now(), processor_time());
