@@ -13,7 +13,7 @@ use crate::{
     inventory::Inventory,
     memory::Basis,
     rules::{
-        self, Depth,
+        self, Depth, Figures,
         amdgpu::{
             pool::{Pool, is_apu_chip},
             profile::Profile,
@@ -123,7 +123,18 @@ impl Poller {
         let sample = self.sample(depth, self.runtime(hsa::started));
         self.check(&sample)?;
         let figures = context.caps.apply(self.profile.figures(&sample), self.profile.size);
-        Ok(DeviceMemory { figures, basis: Basis::Amdgpu(self.profile, sample), context: *context })
+        Ok(self.reading(figures, &sample, context))
+    }
+
+    /// As calls of their own, this and `basis` write straight to the result. Inlined, each adds a copy of it.
+    #[inline(never)]
+    fn reading(&self, figures: Figures, sample: &Sample, context: &Context) -> DeviceMemory {
+        DeviceMemory { figures, basis: self.basis(sample), context: *context }
+    }
+
+    #[inline(never)]
+    fn basis(&self, sample: &Sample) -> Basis {
+        Basis::Amdgpu(self.profile, *sample)
     }
 
     #[inline]

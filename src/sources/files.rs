@@ -241,8 +241,12 @@ impl Gauge {
         os::read_at::<N, T>(file, 0, parse)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(&self) -> Fact<u64> {
-        self.read::<64, _>(parse::number)
+        match self {
+            // The usual case, spared a call and an indirect jump.
+            Self::Open(file) => os::read_at::<64, _>(file, 0, parse::number),
+            _ => self.read::<64, _>(parse::number),
+        }
     }
 }

@@ -38,7 +38,13 @@ pub(crate) fn started() -> Option<&'static Started> {
     if fork::in_child() {
         return None;
     }
-    STARTED.get().or_else(|| try_watch()?.look())
+    STARTED.get().or_else(try_look)
+}
+
+/// Apart from [`started`], so that the rest of that is inlined.
+#[inline(never)]
+fn try_look() -> Option<&'static Started> {
+    try_watch()?.look()
 }
 
 /// Like [`started`], but after finding none it does not look again within the same tick of the kernel's clock.

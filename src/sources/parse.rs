@@ -5,8 +5,10 @@ use crate::facts::{Fact, Fault};
 /// The digits at the start of `text`, and what follows them.
 #[inline]
 fn leading_number(text: &[u8]) -> Fact<(u64, &[u8])> {
-    let mut rest = text;
-    let mut value = 0u64;
+    let (mut value, mut rest) = text
+        .split_first_chunk()
+        .and_then(|(head, tail)| Some((eight_digits(*head)?, tail)))
+        .unwrap_or((0, text));
     while let [digit @ b'0'..=b'9', tail @ ..] = rest {
         // Cheaper than two checked operations; no size comes near the bound.
         if value >= u64::MAX / 10 {
@@ -16,6 +18,20 @@ fn leading_number(text: &[u8]) -> Fact<(u64, &[u8])> {
         rest = tail;
     }
     if rest.len() == text.len() { Err(Fault::Malformed) } else { Ok((value, rest)) }
+}
+
+/// Byte counts are long, and a branch for each digit shows beside the system call. So this takes eight as one word.
+#[inline]
+fn eight_digits(text: [u8; 8]) -> Option<u64> {
+    const EACH_BYTE: u64 = u64::MAX / 0xff;
+    let digits = u64::from_le_bytes(text) ^ (EACH_BYTE * u64::from(b'0'));
+    // A byte above 9 has a high bit, or gets one when 6 is added.
+    if (digits | digits.wrapping_add(EACH_BYTE * 6)) & (EACH_BYTE * 0xf0) != 0 {
+        return None;
+    }
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((fours & 0xffff) * 10_000 + (fours >> 32))
 }
 
 #[cold]
@@ -126,6 +142,20 @@ mod tests {
             b"4\xff",
         ] {
             assert_eq!(number(bad), Err(Fault::Malformed), "{bad:?}");
+        }
+    }
+
+    #[test]
+    fn any_byte_at_any_place_is_read_as_the_standard_library_reads_it() {
+        for digits in [&b"1234567890123"[..], b"9999999999999", b"0000000000000", b"99999999", b"7654321"] {
+            for (place, byte) in (0..digits.len()).flat_map(|place| (0..=255).map(move |byte| (place, byte)))
+            {
+                let mut text = digits.to_vec();
+                text[place] = byte;
+                let (head, rest) = text.split_at(if byte.is_ascii_digit() { text.len() } else { place });
+                let expected = str::from_utf8(head).unwrap().parse().ok().map(|value| (value, rest));
+                assert_eq!(leading_number(&text).ok(), expected, "{text:?}");
+            }
         }
     }
 

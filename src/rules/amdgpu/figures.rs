@@ -89,7 +89,7 @@ impl Profile {
     }
 
     /// The room in the pool itself, whoever holds the rest.
-    #[inline]
+    #[inline(always)]
     pub fn room(&self, sample: &Sample) -> Option<u64> {
         let in_vram =
             |size: u64| Some(size.saturating_sub(self.vram_used(sample).ok()?).saturating_sub(self.reserve));
@@ -111,13 +111,13 @@ impl Profile {
     }
 
     /// Whether any account of the pool's use could be read.
-    #[inline]
+    #[inline(always)]
     pub fn use_is_known(&self, sample: &Sample) -> bool {
         self.room(sample).is_some() || self.grant(sample).is_some()
     }
 
     /// The figures by the pool and KFD alone.
-    #[inline]
+    #[inline(always)]
     pub fn pool_figures(&self, sample: &Sample) -> Figures {
         let own_limit = match self.pool {
             Pool::Vram | Pool::Either => Limit::Vram,
@@ -149,7 +149,7 @@ impl Profile {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn figures(&self, sample: &Sample) -> Figures {
         let mut figures = self.pool_figures(sample);
         if self.pool.draws_on_host() {

@@ -123,7 +123,7 @@ impl Profile {
         .flatten()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn gap_in_free(&self, sample: &Sample) -> Option<Gap> {
         let plainly_whole = sample.dmem.is_none()
             && match self.pool {
@@ -136,7 +136,12 @@ impl Profile {
                 }
                 _ => false,
             };
-        if plainly_whole { None } else { self.gaps_in_free(sample).next() }
+        if plainly_whole { None } else { self.first_gap_in_free(sample) }
+    }
+
+    #[inline(never)]
+    fn first_gap_in_free(&self, sample: &Sample) -> Option<Gap> {
+        self.gaps_in_free(sample).next()
     }
 
     /// Every missing input, with the way that the figures may err.
