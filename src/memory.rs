@@ -177,8 +177,17 @@ impl DeviceMemory {
     /// What was corrected and why, and what is in doubt, with the warnings first. This allocates, and
     /// for an APU it reads the few files that bear on advice alone.
     pub fn findings(&self) -> Vec<Finding> {
+        let basis = match self.basis {
+            Basis::Amdgpu(profile, sample) => Basis::Amdgpu(with_deferred_facts(profile), sample),
+            whole => whole,
+        };
+        Self { basis, ..*self }.findings_so_far()
+    }
+
+    /// The findings that need no further reading. An APU's advice may be inexact or missing.
+    pub(crate) fn findings_so_far(&self) -> Vec<Finding> {
         let mut findings = match &self.basis {
-            Basis::Amdgpu(profile, sample) => with_deferred_facts(*profile).findings(sample, &self.context),
+            Basis::Amdgpu(profile, sample) => profile.findings(sample, &self.context),
             Basis::Wddm(profile, sample) => profile.findings(sample, &self.context),
         };
         findings.sort_by_key(|finding| Reverse(finding.severity()));

@@ -135,7 +135,7 @@ impl Accounts {
                 .filter(|account| account.name == pool)
                 .for_each(|account| account.charge(demand, 0));
         }
-        let doubts = memory.findings().into_iter().filter(|finding| DOUBTS.contains(&finding.code()));
+        let doubts = memory.findings_so_far().into_iter().filter(|finding| DOUBTS.contains(&finding.code()));
         self.caveats.extend(doubts.map(|finding| format!("{name}: {}", finding.message())));
     }
 

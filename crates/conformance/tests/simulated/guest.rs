@@ -109,6 +109,18 @@ fn free_on_a_discrete_card_is_one_system_call() {
 
 #[test]
 #[cfg_attr(not(prepared), ignore = "needs scripts/test")]
+fn fitting_a_plan_reads_nothing_that_only_advice_needs() {
+    let plan = amdmem::Plan::new().device(0, GIB);
+    let open = || Options::new().open().unwrap();
+    let fit = |machine: amdmem::Machine| assert!(machine.fit(&plan).unwrap().fits);
+    if let Some(calls) = system_calls(&strix_halo(40 * GIB), open, fit) {
+        assert!(calls.iter().any(|call| call.contains("mem_info_gtt_used")), "{calls:?}");
+        assert!(!calls.iter().any(|call| call.contains("cgroup")), "{calls:?}");
+    }
+}
+
+#[test]
+#[cfg_attr(not(prepared), ignore = "needs scripts/test")]
 fn system_calls_grow_no_faster_than_the_machine() {
     let cards =
         |count: u32| machine(2048 * GIB, (0..count).flat_map(|card| mi300x(5 + card, 8)).collect::<Vec<_>>());
