@@ -39,7 +39,7 @@ impl PciAddress {
             (self.domain, 4, ":"),
             (location >> 8, 2, ":"),
             (location >> 3 & 31, 2, "."),
-            (location & 7, 1, ""),
+            (self.function().into(), 1, ""),
         ] {
             push_hexadecimal(&mut name, field.into(), digits);
             name += end;

@@ -88,11 +88,8 @@ fn conduct() {
 
     print!("{}", play(&integrated, "waiting"));
 
-    let cards = |count: u32| {
-        machine(2048 * GIB, (0..count / 8).flat_map(|card| mi300x(5 + card, 8)).collect::<Vec<_>>())
-    };
     let processes = |idle_processes| Description { idle_processes, ..desktop() };
-    let [few, many] = quietest([cards(8), cards(80)]);
+    let [few, many] = quietest([instinct_server(1), instinct_server(10)]);
     grown("open and poll 80 devices, beside 8", [many[0], few[0]], many[4] / few[4]);
     println!(
         "| heap for 80 devices, beside 8 | {:.0} KiB | {:.0} KiB | {:.2}× | ≤ 10× |",

@@ -192,7 +192,7 @@ pub(crate) fn within(dir: &str, name: &str) -> String {
 }
 
 /// A name that ends in a number, likewise without `format!`.
-pub(crate) fn numbered(stem: &str, number: u64) -> String {
+pub(crate) fn with_number(stem: &str, number: u64) -> String {
     [stem, &number.to_string()].concat()
 }
 

@@ -1,7 +1,7 @@
 //! KFD's topology: the CPUs, GPUs and partitions that the compute driver lists.
 
 use super::{
-    files::{Files, numbered, within},
+    files::{Files, with_number, within},
     parse::properties,
 };
 use crate::{
@@ -48,7 +48,7 @@ fn read_node(files: &Files, dir: String) -> Kind {
     }
     let properties = values.and_then(|values| node_properties(values).ok_or(Fault::Malformed));
     let render_access = match properties.map(|properties| properties.render_minor) {
-        Ok(Some(minor)) => files.device_access(&numbered("/dev/dri/renderD", minor)),
+        Ok(Some(minor)) => files.device_access(&with_number("/dev/dri/renderD", minor)),
         _ => Err(Fault::NotRead),
     };
     Kind::Gpu(Node { dir, gpu_id, properties, bank, render_access })

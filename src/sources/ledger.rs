@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{
-    files::{Files, numbered},
+    files::{Files, with_number},
     os, parse,
 };
 use crate::facts::{Fact, Fault, amdgpu::Ledger};
@@ -22,7 +22,7 @@ pub(crate) enum LedgerGauge {
 
 impl LedgerGauge {
     pub fn open(files: &Files, gpu_id: u32, peers: &[u32]) -> Self {
-        let names: Vec<_> = [gpu_id].iter().chain(peers).map(|&id| numbered("vram_", id.into())).collect();
+        let names: Vec<_> = [gpu_id].iter().chain(peers).map(|&id| with_number("vram_", id.into())).collect();
         match files.disk_path(PROCESSES) {
             Some(folder) => Self::Folder { folder, names },
             None => Self::Fixed(files.numbered(PROCESSES, "").and_then(|pids| {

@@ -60,6 +60,11 @@ pub fn machine(ram: u64, gpus: impl Into<Vec<Gpu>>) -> Description {
     Description { mem_total: ram, gpus: gpus.into(), ..Default::default() }
 }
 
+/// So many MI300X cards, each in eight partitions.
+pub fn instinct_server(cards: u32) -> Description {
+    machine(2048 * GIB, (0..cards).flat_map(|card| mi300x(5 + card, 8)).collect::<Vec<_>>())
+}
+
 /// A 24 GiB card of which the desktop holds 3 GiB.
 pub fn desktop() -> Description {
     machine(64 * GIB, [Gpu { vram_used: 3 * GIB, ..card() }])

@@ -122,12 +122,10 @@ fn fitting_a_plan_reads_nothing_that_only_advice_needs() {
 #[test]
 #[cfg_attr(not(prepared), ignore = "needs scripts/test")]
 fn system_calls_grow_no_faster_than_the_machine() {
-    let cards =
-        |count: u32| machine(2048 * GIB, (0..count).flat_map(|card| mi300x(5 + card, 8)).collect::<Vec<_>>());
     let processes = |idle_processes| Description { idle_processes, ..desktop() };
     let poll_all =
         |()| assert!(Options::new().open().unwrap().devices().iter().all(|device| device.memory().is_ok()));
-    for machines in [[cards(1), cards(10)], [processes(100), processes(1000)]] {
+    for machines in [[instinct_server(1), instinct_server(10)], [processes(100), processes(1000)]] {
         if let [Some(few), Some(many)] =
             machines.map(|machine| Some(system_calls(&machine, || (), poll_all)?.len()))
         {
