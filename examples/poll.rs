@@ -1,17 +1,29 @@
 //! An engine that polls before it admits each request: `cargo run --example poll`.
 
-use std::{process::ExitCode, thread, time::Duration};
+mod exit;
+
+use std::{
+    error::Error,
+    io::{self, Write},
+    process::ExitCode,
+    thread,
+    time::Duration,
+};
 
 use amdmem::{Device, Size};
 
 const REQUEST: u64 = 2 << 30;
 
-fn serve() -> amdmem::Result<()> {
+fn main() -> ExitCode {
+    exit::status(serve(&mut io::stdout()))
+}
+
+fn serve(out: &mut impl Write) -> Result<(), Box<dyn Error>> {
     // Open once. Findings allocate, so log them here and not in the loop.
     let device = Device::open(0)?;
     let memory = device.memory()?;
     for finding in memory.findings() {
-        println!("{}: {finding}", finding.severity().as_str());
+        writeln!(out, "{}: {finding}", finding.severity().as_str())?;
     }
     // No figure hides a margin: the runtime's own start is the caller's to allow for.
     let margin = memory.startup_estimate().unwrap_or(0);
@@ -19,12 +31,8 @@ fn serve() -> amdmem::Result<()> {
     for request in 1..=5 {
         let free = device.free()?;
         let verdict = if free >= REQUEST + margin { "admitted" } else { "queued" };
-        println!("request {request}: {} free, {verdict}", Size(free));
+        writeln!(out, "request {request}: {} free, {verdict}", Size(free))?;
         thread::sleep(Duration::from_millis(200));
     }
     Ok(())
-}
-
-fn main() -> ExitCode {
-    serve().inspect_err(|error| eprintln!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

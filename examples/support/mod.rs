@@ -1,6 +1,6 @@
 //! Gives the examples a machine to look at, with HIP's own figures: this one, or else the built-in ones.
 
-use std::{env, error::Error, process::Command};
+use std::{env, error::Error, io::Write, process::Command};
 
 use amdmem::{ErrorKind, Machine, Options, Runtime, Snapshot};
 
@@ -15,25 +15,31 @@ const BUILT_IN: [(&str, &[u8]); 5] = [
 const CHILD: &str = "--record-with-runtime";
 
 /// Each machine comes with a title.
-pub fn machines() -> Result<Vec<(String, Machine)>, Box<dyn Error>> {
+pub fn machines(out: &mut impl Write) -> Result<Vec<(String, Machine)>, Box<dyn Error>> {
     if env::args().any(|argument| argument == CHILD) {
-        print!("\n{}", Snapshot::record(&Options::new().runtime(Runtime::Start))?.to_json());
+        writeln!(out, "\n{}", Snapshot::record(&Options::new().runtime(Runtime::Start))?.to_json())?;
         std::process::exit(0);
     }
     match Machine::open() {
         Ok(files_only) => {
             // A broken runtime can crash, so a child starts it and sends back what it saw.
             let child = Command::new(env::current_exe()?).arg(CHILD).output()?;
-            let with_runtime = Snapshot::parse(&child.stdout).and_then(|snapshot| snapshot.replay());
-            let machine = with_runtime
-                .inspect_err(|_| println!("HIP did not start ({}).", child.status))
-                .unwrap_or(files_only);
+            let machine = match Snapshot::parse(&child.stdout).and_then(|snapshot| snapshot.replay()) {
+                Ok(with_runtime) => with_runtime,
+                Err(_) => {
+                    writeln!(out, "HIP did not start ({}).", child.status)?;
+                    files_only
+                }
+            };
             Ok(vec![("This machine".to_owned(), machine)])
         }
         Err(error) if error.kind() == ErrorKind::NoGpu => {
-            println!("This machine: {error}.\n");
-            println!("Replaying built-in snapshots instead. They are reconstructed from public reports, not");
-            println!("recorded on hardware.");
+            writeln!(out, "This machine: {error}.\n")?;
+            writeln!(
+                out,
+                "Replaying built-in snapshots instead. They are reconstructed from public reports, not"
+            )?;
+            writeln!(out, "recorded on hardware.")?;
             let replay =
                 |(title, bytes)| Ok((format!("{title} (reconstructed)"), Snapshot::parse(bytes)?.replay()?));
             BUILT_IN.into_iter().map(replay).collect()

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::{BufRead, BufReader},
+    io::{self, BufRead, BufReader, PipeWriter},
     process::{Command, Stdio},
 };
 
@@ -39,6 +39,11 @@ fn on_tree(tree: &TempDir, words: &str) -> Command {
         .env_remove("NO_COLOR")
         .env_remove("CLICOLOR_FORCE");
     command
+}
+
+fn closed_pipe() -> PipeWriter {
+    let (_reader, writer) = io::pipe().unwrap();
+    writer
 }
 
 const REPORTS: [&str; 6] = ["", "explain", "compare", "holders", "fit 0=1G 1=1G host=1G", "wait 0=1G"];
@@ -149,9 +154,7 @@ fn watch_prints_json_lines_until_the_pipe_closes() {
     assert!(ended.status.success() && ended.stderr.is_empty(), "{ended:?}");
 
     for words in REPORTS {
-        let (reader, writer) = std::io::pipe().unwrap();
-        drop(reader);
-        assert_eq!(Run::of(on_tree(&tree, words).stdout(writer)).ending(0).stderr, "");
+        assert_eq!(Run::of(on_tree(&tree, words).stdout(closed_pipe())).ending(0).stderr, "");
     }
 }
 
@@ -175,4 +178,15 @@ fn the_examples_run_with_and_without_a_gpu() {
     example(desktop(), "planner").ending(0).saying("This machine 94208 75008");
     example(desktop(), "poll").ending(0).saying("request 5: 20.97 GiB free, admitted");
     example(machine(GIB, []), "poll").ending(1).saying("no AMD GPU found");
+}
+
+#[test]
+fn the_examples_end_quietly_on_a_closed_pipe() {
+    let (with_gpu, without) = (Sim::new(&desktop()), Sim::new(&machine(GIB, [])));
+    for (sim, name) in
+        [(&with_gpu, "compare"), (&without, "compare"), (&with_gpu, "planner"), (&with_gpu, "poll")]
+    {
+        let run = Run::of(sim.command(built("examples").join(name)).stdout(closed_pipe()));
+        assert_eq!(run.ending(0).stderr, "", "{name}");
+    }
 }
