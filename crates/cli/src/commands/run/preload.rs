@@ -43,9 +43,14 @@ fn prepend(library: &Path, list: &OsStr) -> OsString {
     let name = library.file_name().unwrap_or_default().as_bytes();
     let others =
         list.as_bytes().split(is_separator).filter(|entry| !entry.is_empty() && !entry.ends_with(name));
-    let (leading, rest): (Vec<_>, Vec<_>) =
-        others.partition(|entry| String::from_utf8_lossy(entry).contains("asan"));
+    let (leading, rest): (Vec<_>, Vec<_>) = others.partition(|entry| is_address_sanitizer(entry));
     OsString::from_vec([leading, vec![library.as_os_str().as_bytes()], rest].concat().join(&b':'))
+}
+
+/// GCC's is `libasan.so`, and Clang's `libclang_rt.asan-x86_64.so`.
+fn is_address_sanitizer(entry: &[u8]) -> bool {
+    let file_name = Path::new(OsStr::from_bytes(entry)).file_name().unwrap_or_default();
+    file_name.to_string_lossy().contains("asan")
 }
 
 #[test]
@@ -56,4 +61,5 @@ fn the_users_own_preloads_are_kept() {
         list("a.so /q/libamdmem_preload.so:libasan.so.8"),
         "libasan.so.8:/p/libamdmem_preload.so:a.so"
     );
+    assert_eq!(list("/home/hasan/a.so"), "/p/libamdmem_preload.so:/home/hasan/a.so");
 }
