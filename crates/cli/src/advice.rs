@@ -30,7 +30,7 @@ pub fn brief(page: &mut Page, advice: &Advice) {
         (true, true) => " amdmem explain has more advice.",
         (true, false) => "",
     };
-    page.paragraph(Cell("advice:  ".into(), GOOD), &format!("{}{pointer}", best.summary));
+    page.advice(&format!("{}{pointer}", best.summary));
 }
 
 /// The findings, and every remedy. With `all_steps`, the alternatives get their steps too.
@@ -51,7 +51,7 @@ pub fn full(page: &mut Page, advice: &Advice, all_steps: bool) {
     }
     if hides_steps {
         page.gap();
-        page.paragraph(Cell("Add --all-steps to see the steps of the alternatives.".into(), DIM), "");
+        page.aside("Add --all-steps to see the steps of the alternatives.");
     }
 }
 

@@ -53,14 +53,15 @@ fn is_terminal_control(c: char) -> bool {
 }
 
 fn escape(text: &str, wanted: impl Fn(char) -> bool, escape_one: impl Fn(char) -> String) -> String {
-    text.chars().fold(String::new(), |mut escaped, c| {
+    let mut escaped = String::new();
+    for c in text.chars() {
         if wanted(c) {
-            escaped += &escape_one(c)
+            escaped += &escape_one(c);
         } else {
-            escaped.push(c)
+            escaped.push(c);
         }
-        escaped
-    })
+    }
+    escaped
 }
 
 /// Escapes what a terminal would act on. Names come from other processes, firmware and snapshots.

@@ -15,7 +15,7 @@ pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
-pub const WARN: Style = AnsiColor::Yellow.on_default().bold();
+const WARN: Style = AnsiColor::Yellow.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
 const GAP: &str = "  ";
@@ -38,8 +38,13 @@ pub fn size(bytes: Option<u64>) -> Cell {
     bytes.map_or_else(|| cell("-"), |bytes| cell(amdmem::Size(bytes)))
 }
 
+/// A size that is left blank if it is 0.
+pub fn size_if_any(bytes: u64) -> Cell {
+    if bytes > 0 { size(Some(bytes)) } else { cell("") }
+}
+
 /// How a sentence names an allocator, after "for".
-pub fn in_words(allocator: Allocator) -> &'static str {
+pub fn allocator_in_words(allocator: Allocator) -> &'static str {
     match allocator {
         Allocator::Hip => "hipMalloc",
         Allocator::Vulkan => "Vulkan",
@@ -93,12 +98,34 @@ impl Page {
     /// Wrapped text after a styled label, which may be empty.
     pub fn paragraph(&mut self, label: Cell, text: &str) {
         let lead = self.paint(label.1, &printable(&label.0));
-        let indent =
-            " ".repeat(Some(display_width(&lead)).filter(|&indent| indent * 4 < self.width()).unwrap_or(2));
+        // Later lines start below the text, unless that would cost a quarter of the width.
+        let label_width = display_width(&lead);
+        let indent = " ".repeat(if label_width * 4 < self.width() { label_width } else { 2 });
         let options = textwrap::Options::new(self.width())
             .subsequent_indent(&indent)
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
         self.text.extend([textwrap::fill(&(lead + &printable(text)), options).as_str(), "\n"]);
+    }
+
+    pub fn text(&mut self, text: &str) {
+        self.paragraph(cell(""), text);
+    }
+
+    /// Text that matters less.
+    pub fn aside(&mut self, text: &str) {
+        self.paragraph(Cell(text.into(), DIM), "");
+    }
+
+    pub fn note(&mut self, text: &str) {
+        self.paragraph(Cell("note:    ".into(), DIM), text);
+    }
+
+    pub fn warning(&mut self, text: &str) {
+        self.paragraph(Cell("warning: ".into(), WARN), text);
+    }
+
+    pub fn advice(&mut self, text: &str) {
+        self.paragraph(Cell("advice:  ".into(), GOOD), text);
     }
 
     pub fn heading(&mut self, device: &Device) {
@@ -124,12 +151,11 @@ impl Page {
 
     /// A finding without its remedy.
     pub fn message(&mut self, finding: &Finding) {
-        let label = if finding.severity() == Severity::Warning {
-            Cell("warning: ".into(), WARN)
+        if finding.severity() == Severity::Warning {
+            self.warning(finding.message());
         } else {
-            Cell("note:    ".into(), DIM)
-        };
-        self.paragraph(label, finding.message());
+            self.note(finding.message());
+        }
     }
 
     pub fn finding(&mut self, finding: &Finding) {

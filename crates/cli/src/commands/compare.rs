@@ -45,7 +45,7 @@ fn table(page: &mut Page, comparison: &Comparison) {
         Cell(size(Some(memory.free())).0, GOOD),
     ]);
     page.table(&["SOURCE", ">TOTAL", ">FREE"], rows);
-    page.paragraph(cell(""), &other_figures(memory));
+    page.text(&other_figures(memory));
 }
 
 pub fn other_figures(memory: &DeviceMemory) -> String {
@@ -66,6 +66,6 @@ fn findings(page: &mut Page, comparison: &Comparison) {
     let findings = comparison.memory.findings();
     findings.iter().for_each(|finding| page.finding(finding));
     if findings.is_empty() {
-        page.paragraph(cell(""), "Nothing needed correcting.");
+        page.text("Nothing needed correcting.");
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     arguments::{ExplainArguments, Global},
     outcome::Outcome,
     output::merge,
-    page::{BOLD, Cell, DIM, GOOD, PLAIN, Page, cell, in_words},
+    page::{BOLD, Cell, DIM, GOOD, PLAIN, Page, allocator_in_words, cell},
     source::Source,
     survey::Survey,
 };
@@ -42,13 +42,10 @@ pub fn run(global: &Global, arguments: &ExplainArguments) -> Outcome {
         let has_answer = advice.raw.iter().any(|figures| figures.source == RawFigures::HIP)
             || advice.findings.iter().any(|finding| finding.code() == codes::RUNTIME_UNAVAILABLE);
         match why_no_answer.as_ref().filter(|_| !has_answer && allocator == Allocator::Hip) {
-            Some(cause) => page.paragraph(
-                Cell("note:    ".into(), DIM),
-                &format!(
-                    "{cause}. If its total is too low, as in some releases of ROCm, that does not show here."
-                ),
-            ),
-            None if advice.findings.is_empty() => page.paragraph(cell(""), "Nothing needed correcting."),
+            Some(cause) => page.note(&format!(
+                "{cause}. If its total is too low, as in some releases of ROCm, that does not show here."
+            )),
+            None if advice.findings.is_empty() => page.text("Nothing needed correcting."),
             None => {}
         }
         advice::full(page, advice, arguments.all_steps);
@@ -85,7 +82,7 @@ fn figures(page: &mut Page, Advice { memory, raw, .. }: &Advice) {
     let startup = memory.startup_estimate().filter(|_| memory.allocator() != Allocator::Vulkan);
     let startup = startup
         .map(|bytes| format!(" A program's own start of ROCm will take up to about {} of it.", Size(bytes)));
-    page.paragraph(cell(""), &(compare::other_figures(memory) + &startup.unwrap_or_default()));
+    page.text(&(compare::other_figures(memory) + &startup.unwrap_or_default()));
 }
 
 /// Each kind of share has its own character, so that the bar can be read without colour.
@@ -136,7 +133,7 @@ pub fn arithmetic(page: &mut Page, memory: &DeviceMemory) {
         cell(""),
         "=",
         memory.usable(),
-        &format!("usable for {}", in_words(memory.allocator())),
+        &format!("usable for {}", allocator_in_words(memory.allocator())),
         BOLD,
     ));
     rows.extend(steps(false));

@@ -11,7 +11,7 @@ use crate::{
     arguments::{FitArguments, Global, WaitArguments},
     outcome::{Failure, Outcome, Status},
     output::{merge, print_json},
-    page::{BAD, Cell, DIM, GOOD, Page, WARN, cell, in_words, size},
+    page::{BAD, Cell, GOOD, Page, allocator_in_words, cell, size, size_if_any},
     request::{self, Target},
     source::Source,
 };
@@ -129,15 +129,20 @@ fn show(fit: &Fit, hints: &[String], allocator: Allocator, verdict: &str) -> Out
         Cell(verdict.to_owned(), if fit.fits { GOOD } else { BAD }),
         &format!(", with a margin of {} in each pool.", Size(fit.margin)),
     );
-    page.paragraph(Cell(format!("Device requests are for {}.", in_words(allocator)), DIM), "");
+    page.aside(&format!("Device requests are for {}.", allocator_in_words(allocator)));
     page.gap();
     let row = |pool: &PoolFit| {
         let result = match pool.shortfall {
             0 => Cell(format!("{} left", Size(pool.room)), GOOD),
             shortfall => Cell(format!("{} short", Size(shortfall)), BAD),
         };
-        let claimed = if pool.claimed > 0 { size(Some(pool.claimed)) } else { cell("") };
-        vec![cell(&pool.name), size(Some(pool.requested)), size(Some(pool.available)), claimed, result]
+        vec![
+            cell(&pool.name),
+            size(Some(pool.requested)),
+            size(Some(pool.available)),
+            size_if_any(pool.claimed),
+            result,
+        ]
     };
     page.compact_table(
         &["POOL", ">REQUESTED", ">AVAILABLE", ">CLAIMED", ">RESULT"],
@@ -147,10 +152,10 @@ fn show(fit: &Fit, hints: &[String], allocator: Allocator, verdict: &str) -> Out
         page.gap();
     }
     for caveat in &fit.caveats {
-        page.paragraph(Cell("warning: ".into(), WARN), caveat);
+        page.warning(caveat);
     }
     for hint in hints {
-        page.paragraph(Cell("advice:  ".into(), GOOD), hint);
+        page.advice(hint);
     }
     page.print()
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::{
     arguments::{Choice, Global},
     outcome::Outcome,
-    page::{Cell, DIM, Page, cell, size},
+    page::{Cell, DIM, Page, cell, size, size_if_any},
     source::Source,
     survey::Survey,
 };
@@ -25,7 +25,6 @@ pub fn run(global: &Global, choice: &Choice) -> Outcome {
 }
 
 fn block(page: &mut Page, holders: &Holders) {
-    let unless_none = |bytes| if bytes > 0 { size(Some(bytes)) } else { cell("") };
     let row = |holder: &Holder| {
         vec![
             cell(holder.pid),
@@ -33,8 +32,8 @@ fn block(page: &mut Page, holders: &Holders) {
             cell(holder.user.clone().or(holder.uid.map(|uid| uid.to_string())).unwrap_or_default()),
             cell(if holder.compute { "compute" } else { "graphics" }),
             size(Some(holder.bytes)),
-            unless_none(holder.evicted),
-            unless_none(holder.shared),
+            size_if_any(holder.evicted),
+            size_if_any(holder.shared),
             cell(place(holder)),
         ]
     };
@@ -48,9 +47,9 @@ fn block(page: &mut Page, holders: &Holders) {
     if holders.processes.iter().any(|holder| holder.evicted > 0) {
         notes.push("EVICTED is the part of HOLDS that waits in RAM, and comes back when it is used.");
     }
-    page.paragraph(Cell("note:    ".into(), DIM), &notes.join(" "));
+    page.note(&notes.join(" "));
     for spot in &holders.blind_spots {
-        page.paragraph(Cell("note:    ".into(), DIM), spot);
+        page.note(spot);
     }
     claims(page, &holders.claims);
 }

@@ -7,7 +7,7 @@ use crate::{
     arguments::Global,
     outcome::Outcome,
     output::print_json,
-    page::{BOLD, Cell, DIM, GOOD, Page, cell, in_words, size},
+    page::{BOLD, Cell, GOOD, Page, allocator_in_words, cell, size},
     source::Source,
     survey::{Survey, new_page},
 };
@@ -20,13 +20,8 @@ pub fn run(global: &Global) -> Outcome {
     } else {
         let mut page = new_page(&source);
         table(&mut page, &survey);
-        page.paragraph(
-            Cell(
-                format!("Figures are for {}; --for chooses another allocator.", in_words(global.allocator())),
-                DIM,
-            ),
-            "",
-        );
+        let allocator = allocator_in_words(global.allocator());
+        page.aside(&format!("Figures are for {allocator}; --for chooses another allocator."));
         remarks(&mut page, &survey);
         page.print()?;
     }

@@ -17,7 +17,6 @@ use crate::{
     arguments::{Global, WatchArguments},
     outcome::Outcome,
     output::{merge, print, print_json_line},
-    page::{Cell, DIM},
     source::Source,
     survey::Survey,
 };
@@ -98,7 +97,7 @@ fn frame(source: &Source, survey: &Survey<Comparison>, first: bool, takes_keys: 
     });
     if takes_keys {
         page.gap();
-        page.paragraph(Cell("Press q to quit.".into(), DIM), "");
+        page.aside("Press q to quit.");
     }
     let text = page.into_text();
     if env::var_os("TERM").is_some_and(|name| name == "dumb") {
