@@ -4,6 +4,7 @@ mod advice;
 mod arguments;
 mod child;
 mod commands;
+mod conflicts;
 mod outcome;
 mod output;
 mod page;

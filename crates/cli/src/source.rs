@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     arguments::{Choice, Global},
     child::{self, Message},
-    outcome::{Failure, Outcome},
+    outcome::Outcome,
     output::print_error,
 };
 
@@ -23,29 +23,11 @@ pub struct Source {
 }
 
 impl Global {
-    pub fn check(&self) -> Outcome<()> {
-        if self.start_runtime && self.no_runtime {
-            return Err(Failure::bad_input("--start-runtime and --no-runtime cannot be used together"));
-        }
-        let given = [
-            ("--from", self.from.is_some()),
-            ("--root", self.root.is_some()),
-            ("--start-runtime", self.start_runtime),
-        ];
-        match given.into_iter().filter(|(_, given)| *given).map(|(flag, _)| flag).collect::<Vec<_>>()[..] {
-            [first, second, ..] => {
-                Err(Failure::bad_input(format!("{first} and {second} cannot be used together")))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    pub fn is_this_machine(&self) -> bool {
-        self.from.is_none() && self.root.is_none()
-    }
-
     pub fn options(&self) -> Options {
-        self.root.iter().fold(Options::new(), Options::root)
+        match &self.root {
+            Some(root) => Options::new().root(root),
+            None => Options::new(),
+        }
     }
 
     pub fn saved_snapshot(&self) -> Outcome<Option<Snapshot>> {
@@ -71,15 +53,25 @@ impl Global {
 }
 
 impl Source {
-    /// With `wants_runtime`, HIP is asked even without `--start-runtime`, if this is the machine itself.
-    pub fn open(global: &Global, wants_runtime: bool) -> Outcome<Self> {
+    /// HIP is asked only with `--start-runtime`.
+    pub fn open(global: &Global) -> Outcome<Self> {
         let plain = |machine| Self { machine, live: None, runtime_error: None, note: None };
         if let Some(snapshot) = global.saved_snapshot()? {
             return Ok(Self { note: snapshot.note().map(str::to_owned), ..plain(snapshot.replay()?) });
         }
         let source = plain(global.options().open()?);
-        let asks = global.start_runtime || (wants_runtime && global.is_this_machine() && !global.no_runtime);
-        if asks { source.with_runtime(global) } else { Ok(source) }
+        if global.start_runtime { source.with_runtime(global) } else { Ok(source) }
+    }
+
+    /// HIP is asked if this is the machine itself, unless `--no-runtime` forbids it.
+    pub fn open_asking_hip(global: &Global) -> Outcome<Self> {
+        let source = Self::open(global)?;
+        let is_this_machine = global.from.is_none() && global.root.is_none();
+        if is_this_machine && !global.start_runtime && !global.no_runtime {
+            source.with_runtime(global)
+        } else {
+            Ok(source)
+        }
     }
 
     /// The same machine as a child sees it that has started HIP.

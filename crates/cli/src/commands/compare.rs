@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub fn run(global: &Global, choice: &Choice) -> Outcome {
-    let source = Source::open(global, true)?;
+    let source = Source::open_asking_hip(global)?;
     let keys = |comparison: &Comparison| merge(json!(comparison.memory), raw_keys(&comparison.raw));
     Survey::of(&source.devices(choice)?, Device::compare).print(global, &source, keys, |page, comparison| {
         table(page, comparison);

@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub fn run(global: &Global, arguments: &ExplainArguments) -> Outcome {
-    let mut source = Source::open(global, false)?;
+    let mut source = Source::open(global)?;
     let why_not_asked = why_not_ask_hip(global, &source);
     if why_not_asked.is_none() && !global.start_runtime {
         source = source.with_runtime(global)?;

@@ -21,7 +21,8 @@ pub fn fit(global: &Global, arguments: &FitArguments) -> Outcome {
     let buffers = arguments.largest.iter().map(|word| buffer(word)).collect::<Outcome<Vec<_>>>()?;
     let allocator = global.allocator();
     // Only HIP has to be asked for its limit on one buffer.
-    let source = Source::open(global, !buffers.is_empty() && allocator == Allocator::Hip)?;
+    let asks_hip = !buffers.is_empty() && allocator == Allocator::Hip;
+    let source = if asks_hip { Source::open_asking_hip(global) } else { Source::open(global) }?;
     let mut plan = plan(&source, &requests, allocator, arguments.margin)?;
     for (device, largest) in buffers {
         match device {
@@ -46,9 +47,8 @@ pub fn fit(global: &Global, arguments: &FitArguments) -> Outcome {
 }
 
 pub fn wait(global: &Global, arguments: &WaitArguments) -> Outcome {
-    super::refuse("wait", &[("--start-runtime", global.start_runtime)])?;
     let requests = request::parse(&arguments.requests)?;
-    let source = Source::open(global, false)?;
+    let source = Source::open(global)?;
     // A snapshot never changes, so waiting on one would be pointless.
     let timeout = if global.from.is_some() { Some(Duration::ZERO) } else { arguments.timeout };
     let allocator = global.allocator();

@@ -15,8 +15,7 @@ use crate::{
 const LONGEST_PLACE: usize = 22;
 
 pub fn run(global: &Global, choice: &Choice) -> Outcome {
-    super::refuse("holders", &[("--start-runtime", global.start_runtime)])?;
-    let source = Source::open(global, false)?;
+    let source = Source::open(global)?;
     let survey = match choice.device {
         Some(_) => Survey::of(&source.devices(choice)?, amdmem::Device::holders),
         None => Survey::of_all(&source, source.machine.holders()),

@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub fn run(global: &Global) -> Outcome {
-    let source = Source::open(global, false)?;
+    let source = Source::open(global)?;
     let survey = Survey::of_all(&source, source.machine.advice(global.allocator()));
     if global.json {
         print_json(survey.json(&source, advice::keys))?;

@@ -14,7 +14,6 @@ use crate::{
 
 pub fn run(global: &Global, output: Option<&Path>) -> Outcome {
     if global.json {
-        super::refuse("metrics -o", &[("--json", output.is_some())])?;
         return super::list::run(global);
     }
     let write = |text: &str| match output {
@@ -22,7 +21,7 @@ pub fn run(global: &Global, output: Option<&Path>) -> Outcome {
             .map_err(|error| Failure::bad_input(format!("cannot write {}: {error}", path.display()))),
         _ => print(text).map(drop),
     };
-    match Source::open(global, false) {
+    match Source::open(global) {
         Ok(Source { machine, .. }) => {
             write(&machine.metrics())?;
             let devices = machine.devices();

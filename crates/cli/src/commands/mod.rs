@@ -14,29 +14,15 @@ mod snapshot;
 mod verify;
 mod watch;
 
-use amdmem::Allocator;
-
 use crate::{
-    arguments::{Arguments, Command, Global},
-    outcome::{Failure, Outcome},
+    arguments::{Arguments, Command},
+    conflicts,
+    outcome::Outcome,
 };
 
-pub fn dispatch(Arguments { command, global }: Arguments) -> Outcome {
-    global.check()?;
-    let only_for_hip = match command {
-        Some(Command::Compare(_)) => Some("compare"),
-        Some(Command::Holders(_)) => Some("holders"),
-        Some(Command::Verify(_)) => Some("verify"),
-        Some(Command::Metrics { .. }) => Some("metrics"),
-        Some(Command::Snapshot { .. }) => Some("snapshot"),
-        _ => None,
-    };
-    if let Some(name) = only_for_hip {
-        refuse(name, &[(&format!("--for {}", global.allocator()), global.allocator() != Allocator::Hip)])?;
-    }
-    if let Some(Command::Verify(_)) = command {
-        refuse("verify", &[("--no-runtime", global.no_runtime)])?;
-    }
+pub fn dispatch(arguments: Arguments) -> Outcome {
+    conflicts::refuse(&arguments)?;
+    let Arguments { command, global } = arguments;
     match command {
         None => list::run(&global),
         Some(Command::Explain(arguments)) => explain::run(&global, &arguments),
@@ -51,22 +37,10 @@ pub fn dispatch(Arguments { command, global }: Arguments) -> Outcome {
         #[cfg(target_os = "linux")]
         Some(Command::Run(arguments)) => run::run(&global, &arguments),
         #[cfg(not(target_os = "linux"))]
-        Some(Command::Run(_)) => Err(Failure::bad_input(
+        Some(Command::Run(_)) => Err(crate::outcome::Failure::bad_input(
             "run needs Linux or WSL2; elsewhere, use amdmem.patch_torch() in Python, or the C library",
         )),
         Some(Command::Completions { shell }) => manual::completions(shell),
         Some(Command::ManPages { folder }) => manual::man_pages(&folder),
     }
-}
-
-/// Refuses the common options that a command has no use for.
-fn refuse(command: &str, flags: &[(&str, bool)]) -> Outcome<()> {
-    flags
-        .iter()
-        .find(|(_, given)| *given)
-        .map_or(Ok(()), |(flag, _)| Err(Failure::bad_input(format!("{command} cannot be used with {flag}"))))
-}
-
-fn needs_this_machine(command: &str, global: &Global) -> Outcome<()> {
-    refuse(command, &[("--from", global.from.is_some()), ("--root", global.root.is_some())])
 }

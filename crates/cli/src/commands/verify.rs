@@ -14,7 +14,6 @@ use crate::{
 };
 
 pub fn run(global: &Global, arguments: &VerifyArguments) -> Outcome {
-    super::needs_this_machine("verify", global)?;
     if global.in_child {
         return child::serve(|| allocate(arguments));
     }

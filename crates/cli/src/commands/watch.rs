@@ -24,9 +24,7 @@ use crate::{
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 
 pub fn run(global: &Global, arguments: &WatchArguments) -> Outcome {
-    super::refuse("watch", &[("--start-runtime", global.start_runtime)])?;
-    let open =
-        || Source::open(global, false).and_then(|source| Ok((source.devices(&arguments.choice)?, source)));
+    let open = || Source::open(global).and_then(|source| Ok((source.devices(&arguments.choice)?, source)));
     let (mut devices, mut source) = open()?;
     let as_json = global.json || !io::stdout().is_terminal();
     // With a count, the program would end while the key is awaited, and leave the terminal in raw mode.

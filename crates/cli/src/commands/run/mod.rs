@@ -19,7 +19,6 @@ use crate::{
 };
 
 pub fn run(global: &Global, arguments: &RunArguments) -> Outcome {
-    super::needs_this_machine("run", global)?;
     let (program, rest) =
         arguments.program.split_first().ok_or_else(|| Failure::bad_input("run needs a program"))?;
     let mut command = Command::new(program);
@@ -30,10 +29,7 @@ pub fn run(global: &Global, arguments: &RunArguments) -> Outcome {
             command.envs(global.allocator.map(|allocator| (ALLOCATOR, allocator.as_str())));
             preload::inject(&mut command, arguments.dlsym)?
         }
-        Allocator::Vulkan => {
-            super::refuse("run --for vulkan", &[("--dlsym", arguments.dlsym)])?;
-            vulkan::inject(&mut command)?
-        }
+        Allocator::Vulkan => vulkan::inject(&mut command)?,
         other => {
             return Err(Failure::bad_input(format!(
                 "run cannot be used with --for {other}, which has no call that reports its memory; \
