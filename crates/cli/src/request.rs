@@ -48,3 +48,10 @@ fn request(word: &str) -> Outcome<(Target, u64)> {
     };
     Ok((target, size.parse::<Size>().map_err(in_word)?.0))
 }
+
+/// The word after `--largest`. With no device, the size is for each one.
+pub fn largest_buffer(word: &str) -> Outcome<(Option<Selector>, u64)> {
+    let (device, size) = word.split_once('=').map_or((None, word), |(device, size)| (Some(device), size));
+    let in_word = |error: amdmem::Error| Failure::bad_input(format!("in --largest {word:?}: {error}"));
+    Ok((device.map(str::parse).transpose().map_err(in_word)?, size.parse::<Size>().map_err(in_word)?.0))
+}

@@ -1,24 +1,22 @@
-//! `amdmem fit` and `amdmem wait`.
+//! `amdmem fit`.
 
-use std::time::{Duration, Instant};
-
-use amdmem::{Allocator, Fit, Machine, Plan, PoolFit, Selector, Size, WaitOutcome, Waited};
-use indicatif::{ProgressBar, ProgressStyle};
+use amdmem::{Allocator, Fit, Plan, PoolFit, Size};
 use serde_json::json;
 
 use super::hints;
 use crate::{
-    arguments::{FitArguments, Global, WaitArguments},
-    outcome::{Failure, Outcome, Status},
+    arguments::{FitArguments, Global},
+    outcome::{Outcome, Status},
     output::{merge, print_json},
     page::{BAD, Cell, GOOD, Page, allocator_in_words, cell, size, size_if_any},
     request::{self, Target},
     source::Source,
 };
 
-pub fn fit(global: &Global, arguments: &FitArguments) -> Outcome {
+pub fn run(global: &Global, arguments: &FitArguments) -> Outcome {
     let requests = request::parse(&arguments.requests)?;
-    let buffers = arguments.largest.iter().map(|word| buffer(word)).collect::<Outcome<Vec<_>>>()?;
+    let buffers =
+        arguments.largest.iter().map(|word| request::largest_buffer(word)).collect::<Outcome<Vec<_>>>()?;
     let allocator = global.allocator();
     // Only HIP has to be asked for its limit on one buffer.
     let asks_hip = !buffers.is_empty() && allocator == Allocator::Hip;
@@ -46,84 +44,24 @@ pub fn fit(global: &Global, arguments: &FitArguments) -> Outcome {
     Ok(Status::answer(fit.fits))
 }
 
-pub fn wait(global: &Global, arguments: &WaitArguments) -> Outcome {
-    let requests = request::parse(&arguments.requests)?;
-    let source = Source::open(global)?;
-    // A snapshot never changes, so waiting on one would be pointless.
-    let timeout = if global.from.is_some() { Some(Duration::ZERO) } else { arguments.timeout };
-    let allocator = global.allocator();
-    let waited =
-        wait_in_view(&source.machine, &plan(&source, &requests, allocator, arguments.margin)?, timeout)?;
-    // Whoever waited wants to start at once.
-    let hints = if waited.fit.fits {
-        Vec::new()
-    } else {
-        hints::for_plan(&source, &requests, allocator, &waited.fit)?
-    };
-    let seconds = waited.elapsed.as_secs_f64();
-    if global.json {
-        print_json(merge(
-            json!({ "outcome": waited.outcome, "elapsed_seconds": seconds, "allocator": allocator.as_str(), "hints": hints }),
-            json!(waited.fit),
-        ))?;
-    } else {
-        let verdict = match waited.outcome {
-            WaitOutcome::Ready => format!("It fits, after {seconds:.1} s"),
-            WaitOutcome::Impossible => "It can never fit, even on an idle machine".to_owned(),
-            _ => format!("Timed out after {seconds:.1} s"),
-        };
-        show(&waited.fit, &hints, allocator, &verdict)?;
-    }
-    Ok(Status::answer(waited.outcome == WaitOutcome::Ready))
-}
-
-/// On a terminal, one line says what is still missing.
-fn wait_in_view(machine: &Machine, plan: &Plan, timeout: Option<Duration>) -> amdmem::Result<Waited> {
-    const REDRAW: Duration = Duration::from_millis(500);
-    let line = ProgressBar::new_spinner();
-    line.set_style(
-        ProgressStyle::with_template("{elapsed:>3} {wide_msg}")
-            .unwrap_or_else(|_| ProgressStyle::default_spinner()),
-    );
-    let mut drawn = None::<Instant>;
-    let waited = machine.wait(plan, timeout, || {
-        if !line.is_hidden() && drawn.is_none_or(|drawn| drawn.elapsed() >= REDRAW) {
-            drawn = Some(Instant::now());
-            line.set_message(machine.fit(plan).map(|fit| missing(&fit)).unwrap_or_default());
-        }
-        false
-    });
-    line.finish_and_clear();
-    waited
-}
-
-fn missing(fit: &Fit) -> String {
-    let describe = |pool: &PoolFit| {
-        let claimed =
-            if pool.claimed > 0 { format!(" ({} are claimed)", Size(pool.claimed)) } else { String::new() };
-        format!("{} more of {}{claimed}", Size(pool.shortfall), pool.name)
-    };
-    let short: Vec<_> = fit.pools.iter().filter(|pool| pool.shortfall > 0).map(describe).collect();
-    if short.is_empty() { String::new() } else { format!("Waiting for {}", short.join(", ")) }
-}
-
-fn buffer(word: &str) -> Outcome<(Option<Selector>, u64)> {
-    let (device, size) = word.split_once('=').map_or((None, word), |(device, size)| (Some(device), size));
-    let in_word = |error: amdmem::Error| Failure::bad_input(format!("in --largest {word:?}: {error}"));
-    Ok((device.map(str::parse).transpose().map_err(in_word)?, size.parse::<Size>().map_err(in_word)?.0))
-}
-
-fn plan(source: &Source, requests: &[(Target, u64)], allocator: Allocator, margin: Size) -> Outcome<Plan> {
-    requests.iter().try_fold(Plan::new().margin(margin.0), |plan, (target, bytes)| {
-        Ok(match target {
+pub fn plan(
+    source: &Source,
+    requests: &[(Target, u64)],
+    allocator: Allocator,
+    margin: Size,
+) -> Outcome<Plan> {
+    let mut plan = Plan::new().margin(margin.0);
+    for (target, bytes) in requests {
+        plan = match target {
             Target::Host => plan.host(*bytes),
             Target::Pinned => plan.pinned(*bytes),
             Target::Device(device) => plan.device_for(source.resolve(device)?, allocator, *bytes),
-        })
-    })
+        };
+    }
+    Ok(plan)
 }
 
-fn show(fit: &Fit, hints: &[String], allocator: Allocator, verdict: &str) -> Outcome<bool> {
+pub fn show(fit: &Fit, hints: &[String], allocator: Allocator, verdict: &str) -> Outcome<bool> {
     let mut page = Page::new();
     page.paragraph(
         Cell(verdict.to_owned(), if fit.fits { GOOD } else { BAD }),

@@ -1,4 +1,4 @@
-//! One module for each command.
+//! One module for each command. `hints` serves `fit` and `wait`.
 
 mod compare;
 mod explain;
@@ -12,6 +12,7 @@ mod metrics;
 mod run;
 mod snapshot;
 mod verify;
+mod wait;
 mod watch;
 
 use crate::{
@@ -27,8 +28,8 @@ pub fn dispatch(arguments: Arguments) -> Outcome {
         None => list::run(&global),
         Some(Command::Explain(arguments)) => explain::run(&global, &arguments),
         Some(Command::Compare(choice)) => compare::run(&global, &choice),
-        Some(Command::Fit(arguments)) => fit::fit(&global, &arguments),
-        Some(Command::Wait(arguments)) => fit::wait(&global, &arguments),
+        Some(Command::Fit(arguments)) => fit::run(&global, &arguments),
+        Some(Command::Wait(arguments)) => wait::run(&global, &arguments),
         Some(Command::Holders(choice)) => holders::run(&global, &choice),
         Some(Command::Watch(arguments)) => watch::run(&global, &arguments),
         Some(Command::Verify(arguments)) => verify::run(&global, &arguments),
