@@ -1,6 +1,8 @@
 //! What would make a plan fit: who holds the memory, or a remedy.
 
-use amdmem::{Advice, Allocator, Device, Fit, Holders, Limit, PoolFit, ShareKind, Size, codes};
+use amdmem::{
+    Advice, Allocator, Device, Fit, Holders, Limit, Machine, PoolFit, Selector, ShareKind, Size, codes,
+};
 
 use crate::{outcome::Outcome, request::Target, source::Source};
 
@@ -15,82 +17,68 @@ pub fn for_plan(
     allocator: Allocator,
     fit: &Fit,
 ) -> Outcome<Vec<String>> {
-    let mut hints = Vec::new();
-    let is_short = |kind: &str| fit.pools.iter().any(|pool| pool.shortfall > 0 && pool.kind == kind);
     // A child's snapshot has no names of processes.
     let machine = source.live_machine();
-    let mut asked = Vec::new();
-    for (target, bytes) in requests {
-        let Target::Device(selector) = target else { continue };
-        let device = machine.device(selector.clone())?;
-        match asked.iter_mut().find(|(other, ..): &&mut (Device, _, u64)| is_same(other, &device)) {
-            Some((.., sum)) => *sum = sum.saturating_add(*bytes),
-            None => asked.push((device, selector, *bytes)),
-        }
-    }
-    for (device, selector, bytes) in asked {
+    let mut hints = Vec::new();
+    for (device, selector, bytes) in sum_by_device(machine, requests)? {
         let needed = if fit.fits { bytes } else { bytes.saturating_add(fit.margin) };
         let Ok(advice) = machine.advice_for(selector.clone(), allocator, Some(needed)) else { continue };
         if !fit.fits {
-            let shares_a_short_pool =
-                advice.memory.draws_on_host() && (is_short(PoolFit::HOST) || is_short(PoolFit::SHARED));
-            hints.extend(for_device(
-                &device,
-                &format!("device {selector}"),
-                &advice,
-                needed,
-                shares_a_short_pool,
-            ));
-        }
-        if !fit.fits && allocator == Allocator::Hip && needed > advice.memory.free() {
-            hints.extend(
-                under_vulkan(&device, needed).filter(|_| !fit.caveats.iter().any(|it| it.contains("Vulkan"))),
-            );
+            hints.extend(for_device(&device, selector, &advice, needed, fit));
+            let names_vulkan = fit.caveats.iter().any(|caveat| caveat.contains("Vulkan"));
+            if allocator == Allocator::Hip && needed > advice.memory.free() && !names_vulkan {
+                hints.extend(under_vulkan(&device, needed));
+            }
         }
         let about_loading = advice.findings.iter().filter(|finding| ABOUT_LOADING.contains(&finding.code()));
         hints.extend(about_loading.map(ToString::to_string));
     }
-    for pool in fit.pools.iter().filter(|pool| pool.shortfall > 0) {
-        let short = Size(pool.shortfall);
-        hints.extend(match pool.kind {
-            PoolFit::HOST if pool.possible => {
-                Some(format!("Close programs until {short} more of RAM are available."))
-            }
-            PoolFit::CGROUP => {
-                Some(format!("Raise the memory limit of this container or service by {short}."))
-            }
-            PoolFit::LARGEST_BUFFER => Some(format!("Make the largest buffer {short} smaller, or split it.")),
-            _ => None,
-        });
-    }
-    if let Some(short) = fit.pools.iter().map(|pool| pool.shortfall).max().filter(|&short| short > 0) {
-        if short <= fit.margin {
-            hints.push(format!("It would fit with --margin {}MiB.", (fit.margin - short) >> 20));
-        } else if hints.is_empty() {
-            hints.push(format!("Ask for {} less.", Size(short)));
-        }
+    hints.extend(fit.pools.iter().filter(|pool| pool.shortfall > 0).filter_map(for_short_pool));
+
+    let short = fit.pools.iter().map(|pool| pool.shortfall).max().unwrap_or(0);
+    if (1..=fit.margin).contains(&short) {
+        hints.push(format!("It would fit with --margin {}MiB.", (fit.margin - short) >> 20));
+    } else if short > 0 && hints.is_empty() {
+        hints.push(format!("Ask for {} less.", Size(short)));
     }
     Ok(hints)
 }
 
-fn is_same(a: &Device, b: &Device) -> bool {
-    a.pci() == b.pci() && a.hip_ordinal() == b.hip_ordinal()
+/// Each device that the requests name, with the first name that they give it, and all that they ask of it.
+fn sum_by_device<'a>(
+    machine: &Machine,
+    requests: &'a [(Target, u64)],
+) -> Outcome<Vec<(Device, &'a Selector, u64)>> {
+    let mut sums = Vec::<(Device, &Selector, u64)>::new();
+    for (target, bytes) in requests {
+        let Target::Device(selector) = target else { continue };
+        let device = machine.device(selector.clone())?;
+        let is_same =
+            |other: &Device| other.pci() == device.pci() && other.hip_ordinal() == device.hip_ordinal();
+        match sums.iter_mut().find(|(other, ..)| is_same(other)) {
+            Some((.., sum)) => *sum = sum.saturating_add(*bytes),
+            None => sums.push((device, selector, *bytes)),
+        }
+    }
+    Ok(sums)
 }
 
-fn for_device(
-    device: &Device,
-    name: &str,
-    advice: &Advice,
-    needed: u64,
-    shares_a_short_pool: bool,
-) -> Vec<String> {
-    let memory = &advice.memory;
+fn for_short_pool(pool: &PoolFit) -> Option<String> {
+    let short = Size(pool.shortfall);
+    match pool.kind {
+        PoolFit::HOST if pool.possible => {
+            Some(format!("Close programs until {short} more of RAM are available."))
+        }
+        PoolFit::CGROUP => Some(format!("Raise the memory limit of this container or service by {short}.")),
+        PoolFit::LARGEST_BUFFER => Some(format!("Make the largest buffer {short} smaller, or split it.")),
+        _ => None,
+    }
+}
+
+fn for_device(device: &Device, selector: &Selector, advice: &Advice, needed: u64, fit: &Fit) -> Vec<String> {
+    let (memory, name) = (&advice.memory, format!("device {selector}"));
     if let Some(remedy) = advice.remedies.iter().find(|remedy| remedy.gain.is_some()) {
-        return vec![format!(
-            "{} amdmem explain {} --all-steps gives the steps.",
-            remedy.summary,
-            name.trim_start_matches("device ")
-        )];
+        return vec![format!("{} amdmem explain {selector} --all-steps gives the steps.", remedy.summary)];
     }
     if needed > memory.usable() {
         return vec![format!(
@@ -99,11 +87,14 @@ fn for_device(
         )];
     }
     let Ok(holders) = device.holders() else { return Vec::new() };
-    let mut hints = Vec::from_iter(claims(name, &holders));
+    let mut hints = Vec::from_iter(claims(&name, &holders));
+    let is_short = |kind: &str| fit.pools.iter().any(|pool| pool.shortfall > 0 && pool.kind == kind);
+    let shares_a_short_pool =
+        memory.draws_on_host() && (is_short(PoolFit::HOST) || is_short(PoolFit::SHARED));
     if needed <= memory.free() && !shares_a_short_pool {
         return hints;
     }
-    hints.extend(held_by(name, &holders));
+    hints.extend(held_by(&name, &holders));
     let causes = [codes::MEMORY_UNHELD, codes::CMA, codes::MAPPED_FILES, codes::USER_CAP, codes::DMEM_CGROUP];
     let causes = advice.findings.iter().filter(|finding| causes.contains(&finding.code()));
     hints.extend(causes.map(ToString::to_string));
