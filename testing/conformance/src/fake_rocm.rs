@@ -8,7 +8,7 @@ use std::{
     sync::{LazyLock, atomic::AtomicI32},
 };
 
-use crate::{hip::Loaded, sim, support::Run};
+use crate::{hip::Loaded, run::Run, sim};
 
 /// A `ROCM_PATH` that holds the two libraries.
 pub fn root() -> &'static Path {

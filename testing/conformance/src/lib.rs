@@ -10,8 +10,12 @@ pub mod hip;
 #[cfg(target_os = "linux")]
 pub mod process;
 #[cfg(target_os = "linux")]
+mod run;
+#[cfg(target_os = "linux")]
 pub mod sim;
 #[cfg(target_os = "linux")]
 pub mod smi;
+#[cfg(target_os = "linux")]
+mod steps;
 #[cfg(target_os = "linux")]
 pub mod support;

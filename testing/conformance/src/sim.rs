@@ -13,7 +13,7 @@ use amdmem_sim::Description;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{fake_rocm, support::Run};
+use crate::{fake_rocm, run::Run};
 
 /// Where `scripts/setup` installs.
 pub fn cache() -> PathBuf {

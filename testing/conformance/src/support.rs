@@ -1,12 +1,9 @@
 //! What tests on a simulated machine are written with.
 
 use std::{
-    cell::Cell,
-    env,
     ffi::OsStr,
     path::{Path, PathBuf},
-    process::{Command, Output},
-    thread,
+    process::Command,
 };
 
 use amdmem::DeviceMemory;
@@ -15,97 +12,13 @@ use serde_json::Value;
 
 pub use crate::{
     process::*,
+    run::Run,
     sim::{Sim, built, cache, checkout, rocm},
+    steps::{inside, inside_under, on},
 };
 
 /// The `free` of [`desktop`]: its card, less the desktop's use and KFD's reserve for page tables.
 pub const DESKTOP_FREE: u64 = (24560 - 3072 - 8) * MIB;
-
-const STEP: &str = "AMDMEM_TEST_STEP";
-const DONE: &str = "the step ran to its end";
-
-thread_local!(static STEPS: Cell<usize> = const { Cell::new(0) });
-
-/// Runs `step` in a new process on a simulated machine: the test starts itself again there, and skips to it.
-pub fn inside(sim: &Sim, step: impl FnOnce()) {
-    inside_under(sim, &["env"], step);
-}
-
-pub fn on(description: &Description, step: impl FnOnce()) {
-    inside(&Sim::new(description), step);
-}
-
-/// Like [`inside`], under a program such as strace. Outside, it returns `true`.
-pub fn inside_under(sim: &Sim, wrapper: &[&str], step: impl FnOnce()) -> bool {
-    let number = STEPS.replace(STEPS.get() + 1).to_string();
-    if let Ok(wanted) = env::var(STEP) {
-        if wanted == number {
-            step();
-            println!("{DONE}");
-            std::process::exit(0);
-        }
-        return false;
-    }
-    let mut command = sim.command("timeout");
-    command.arg("300").args(wrapper).arg(env::current_exe().unwrap()).args([
-        "--exact",
-        thread::current().name().unwrap(),
-        "--nocapture",
-        "--include-ignored",
-    ]);
-    let run = Run::of(command.env(STEP, &number));
-    assert!(
-        run.status == 0 && run.stdout.contains(DONE),
-        "step {number} failed with {run}\nits machine: {}",
-        std::fs::read_to_string(sim.description()).unwrap()
-    );
-    true
-}
-
-pub struct Run {
-    pub status: i32,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Run {
-    pub fn of(command: &mut Command) -> Self {
-        let Output { status, stdout, stderr } =
-            command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-        Self {
-            status: status.code().unwrap_or(-1),
-            stdout: String::from_utf8(stdout).unwrap(),
-            stderr: String::from_utf8_lossy(&stderr).into(),
-        }
-    }
-
-    #[track_caller]
-    pub fn ending(self, status: i32) -> Self {
-        assert_eq!(self.status, status, "{self}");
-        self
-    }
-
-    #[track_caller]
-    pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self}"))
-    }
-
-    /// Looks in both streams, whatever the line breaks.
-    #[track_caller]
-    pub fn saying(self, words: &str) -> Self {
-        assert!(
-            self.to_string().split_whitespace().collect::<Vec<_>>().join(" ").contains(words),
-            "no {words:?} in {self}"
-        );
-        self
-    }
-}
-
-impl std::fmt::Display for Run {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "status {}\n{}\n{}", self.status, self.stdout, self.stderr)
-    }
-}
 
 pub fn amdmem(sim: &Sim, words: &str) -> Run {
     Run::of(sim.command(built("amdmem")).args(words.split_whitespace()))
