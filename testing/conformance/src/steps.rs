@@ -39,7 +39,8 @@ pub fn inside_under(sim: &Sim, wrapper: &[&str], step: impl FnOnce()) -> bool {
         "--nocapture",
         "--include-ignored",
     ]);
-    let run = Run::of(command.env(STEP, &number));
+    // A step exits without running destructors, so its temporary files go where the outer test removes them.
+    let run = Run::of(command.env(STEP, &number).env("TMPDIR", sim.folder.path()));
     assert!(
         run.status == 0 && run.stdout.contains(DONE),
         "step {number} failed with {run}\nits machine: {}",

@@ -19,6 +19,7 @@ mod reports;
 mod runtime_changes;
 mod runtime_faults;
 mod saving;
+mod steps;
 mod wddm;
 
 use amdmem_conformance::support;
