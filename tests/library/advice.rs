@@ -18,7 +18,7 @@ fn advice_on(description: &Description) -> Advice {
 }
 
 pub fn report(name: &str) -> Description {
-    cases::description(cases::load(cases::REPORTS, &["linux"]).iter().find(|it| it["name"] == name).unwrap())
+    cases::description(&cases::report(name))
 }
 
 fn with_gain(advice: &Advice) -> Vec<&Remedy> {

@@ -9,7 +9,7 @@ use std::{
 use amdmem::{ErrorKind, Options, Snapshot};
 use amdmem_sim::{Description, Gpu, HostMemory, machines::*};
 
-use crate::support::{Root, assert_consistent, warnings};
+use crate::support::{Root, assert_consistent, warnings_of};
 
 fn files_under(folder: &Path, found: &mut Vec<PathBuf>) {
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
@@ -68,7 +68,7 @@ fn damage_each_file(description: &Description) {
                 let another_machine = path.ends_with("dmem.max")
                     || case.contains("/kfd/proc/") && matches!(name, "missing" | "the largest number");
                 let overstates = |free: u64| free > truth + 64 * MIB && !another_machine;
-                assert!(!overstates(memory.free()) || !warnings(&memory).is_empty(), "{case}: {memory:?}");
+                assert!(!overstates(memory.free()) || !warnings_of(&memory).is_empty(), "{case}: {memory:?}");
                 assert!(!device.free().is_ok_and(overstates), "{case}: free() is {:?}", device.free());
             }
             let _ = fs::remove_dir(&path).or_else(|_| fs::remove_file(&path));

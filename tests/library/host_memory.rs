@@ -9,7 +9,7 @@ use proptest::{option, prelude::*, sample::select};
 use crate::{
     file_faults::DAMAGES,
     machines::part,
-    support::{Root, assert_consistent, for_all, warnings},
+    support::{Root, assert_consistent, for_all, warnings_of},
 };
 
 /// Judges device 0, from files and beside a runtime, and gives the reading from files.
@@ -205,7 +205,7 @@ fn damaged_zoneinfo_zfs_and_power_files_never_raise_free() {
             damage(&path, &text);
             let memory = root.open().device(0).unwrap().memory().unwrap();
             if memory.free() > sound.free() {
-                raised.push(format!("{name}: {} MiB, with {:?}", memory.free() / MIB, warnings(&memory)));
+                raised.push(format!("{name}: {} MiB, with {:?}", memory.free() / MIB, warnings_of(&memory)));
             }
         }
         assert!(

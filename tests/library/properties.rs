@@ -12,7 +12,7 @@ use proptest::{
 
 use crate::{
     machines::{Drawn, any_machine, part},
-    support::{Root, assert_consistent, for_all, warnings},
+    support::{Root, assert_consistent, for_all, warnings_of},
 };
 
 fn judge_node(
@@ -35,14 +35,14 @@ fn judge_node(
         if drawn.ambiguous && gpu.apu {
             assert!(
                 memory.free() <= amounts.undisturbed + 64 * MIB + unseen_in_free
-                    && warnings(&memory).contains(&"apu-pool-ambiguous")
+                    && warnings_of(&memory).contains(&"apu-pool-ambiguous")
             );
             continue;
         }
         amounts.judge_free(memory.free(), unseen_in_free)?;
         amounts.judge_grant("obtainable", memory.obtainable(), unseen)?;
         assert!(
-            memory.is_complete() && (!drawn.healthy || warnings(&memory).is_empty()),
+            memory.is_complete() && (!drawn.healthy || warnings_of(&memory).is_empty()),
             "{:?}",
             memory.findings()
         );

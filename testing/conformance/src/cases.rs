@@ -13,6 +13,9 @@ pub const CASES: &str = "cases";
 /// Harder ones, with less certain truths.
 pub const REPORTS: &str = "reports";
 
+/// This case lacks the per-node memory that would decide its truth.
+pub const UNDECIDED: &str = "mi300a-numa-spill";
+
 pub fn folder(set: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(set)
 }
@@ -26,12 +29,20 @@ pub fn load(set: &str, platforms: &[&str]) -> Vec<Value> {
         .filter(|path| path.extension().is_some_and(|end| end == "json"))
         .collect();
     paths.sort();
-    let cases =
-        paths.into_iter().map(|path| serde_json::from_slice::<Value>(&fs::read(path).unwrap()).unwrap());
+    let cases = paths.iter().map(|path| read(path));
     let cases: Vec<_> =
         cases.filter(|case| platforms.iter().any(|platform| case["platform"] == *platform)).collect();
     assert!(!cases.is_empty(), "{set} has no machine for {platforms:?}");
     cases
+}
+
+/// The machine of that name in [`REPORTS`].
+pub fn report(name: &str) -> Value {
+    read(&folder(REPORTS).join(format!("{name}.json")))
+}
+
+fn read(path: &Path) -> Value {
+    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
 }
 
 pub fn description(case: &Value) -> Description {

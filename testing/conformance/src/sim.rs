@@ -4,6 +4,7 @@ use std::{
     env,
     ffi::OsStr,
     fs,
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
     process::Command,
     sync::Once,
@@ -91,6 +92,16 @@ impl Sim {
     #[must_use]
     pub fn with_fake_rocm(self) -> Self {
         self.env("ROCM_PATH", fake_rocm::root())
+    }
+
+    /// The stand-in library as WSL2's libdxcore, and as the HIP above it.
+    #[must_use]
+    pub fn with_wddm_stand_in(self) -> Self {
+        for name in ["libdxcore.so", "libamdhip64.so.7"] {
+            symlink(built("libwddm_standin.so"), self.path(name)).unwrap();
+        }
+        let libraries = self.path("");
+        self.env("LD_LIBRARY_PATH", libraries)
     }
 
     pub fn description(&self) -> PathBuf {

@@ -6,12 +6,14 @@ use std::{
     process::Command,
 };
 
-use amdmem::DeviceMemory;
+use amdmem::{DeviceMemory, Severity};
 pub use amdmem_sim::{Control, Description, Gpu, machines::*};
 use serde_json::Value;
 
+use crate::cases;
 pub use crate::{
     process::*,
+    root::Root,
     run::Run,
     sim::{Sim, built, cache, checkout, rocm},
     steps::{inside, inside_under, on},
@@ -29,6 +31,12 @@ pub fn amdmem_here<S: AsRef<OsStr>>(arguments: impl IntoIterator<Item = S>) -> R
     Run::of(Command::new(built("amdmem")).args(arguments))
 }
 
+/// The command on one of the trees of files in [`cases::REPORTS`].
+pub fn amdmem_on_report(name: &str, words: &str) -> Run {
+    let root = cases::folder(cases::REPORTS).join(name);
+    amdmem_here(["--root", root.to_str().unwrap()].into_iter().chain(words.split_whitespace()))
+}
+
 pub fn mib(bytes: &Value) -> u64 {
     bytes.as_u64().unwrap_or_else(|| panic!("{bytes} is not a size")) / MIB
 }
@@ -43,8 +51,10 @@ pub fn warnings(device: &Value) -> Vec<String> {
         .collect()
 }
 
-pub fn warnings_of(memory: &DeviceMemory) -> Vec<String> {
-    warnings(&serde_json::json!(memory))
+/// The codes of a reading's warnings.
+pub fn warnings_of(memory: &DeviceMemory) -> Vec<&'static str> {
+    let warnings = memory.findings().into_iter().filter(|finding| finding.severity() == Severity::Warning);
+    warnings.map(|finding| finding.code()).collect()
 }
 
 pub fn with_env(mut description: Description, variables: &[(&str, &str)]) -> Description {

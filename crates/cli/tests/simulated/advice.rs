@@ -1,19 +1,7 @@
 //! What the list, `explain` and `fit` tell a person to do.
 
-use std::{fs, os::unix::fs::symlink};
-
-use amdmem_conformance::{cases, support::*};
+use amdmem_conformance::{cases::report, support::*};
 use serde_json::{Value, json};
-
-fn report(name: &str) -> Value {
-    let path = cases::folder(cases::REPORTS).join(format!("{name}.json"));
-    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
-}
-
-pub fn on_tree(name: &str, words: &str) -> Run {
-    let root = cases::folder(cases::REPORTS).join(name);
-    amdmem_here(["--root", root.to_str().unwrap()].into_iter().chain(words.split_whitespace()))
-}
 
 fn on_snapshot(name: &str, words: &str) -> Run {
     let path = format!("{}/../../examples/snapshots/{name}.json", env!("CARGO_MANIFEST_DIR"));
@@ -24,9 +12,7 @@ fn on_snapshot(name: &str, words: &str) -> Run {
 /// A report's adapters under WSL2, through the stand-in library.
 fn under_wsl(mut description: Value, words: &str) -> Run {
     description["platform"] = json!("wsl");
-    let sim = Sim::from_json(&description);
-    symlink(built("libwddm_standin.so"), sim.path("libdxcore.so")).unwrap();
-    Run::of(sim.command(built("amdmem")).env("LD_LIBRARY_PATH", sim.path("")).args(words.split_whitespace()))
+    amdmem(&Sim::from_json(&description).with_wddm_stand_in(), words)
 }
 
 #[test]
@@ -92,10 +78,10 @@ fn the_reported_trees_get_their_advice() {
         ("polaris-asleep", None),
         ("mi300x-peer-holder", None),
     ] {
-        let listed = on_tree(name, "--json").ending(0).json();
+        let listed = amdmem_on_report(name, "--json").ending(0).json();
         assert_eq!(listed["devices"][0]["remedies"][0]["code"].as_str(), code, "{name}");
     }
-    on_tree("halo-ttm-pool", "explain").saying("of that in the kernel's page pool");
+    amdmem_on_report("halo-ttm-pool", "explain").saying("of that in the kernel's page pool");
     amdmem(&Sim::from_json(&report("halo-managed-oom")), "")
         .saying("advice: Unset GGML_CUDA_ENABLE_UNIFIED_MEMORY");
 }
@@ -125,9 +111,9 @@ fn a_no_names_what_would_make_it_fit() {
     amdmem(&board, "fit 12G").ending(1).saying("Boot with ttm.pages_limit=3407872");
     amdmem(&board, "wait 12G").ending(1).saying("can never fit").saying("Boot with ttm.pages_limit=3407872");
     amdmem(&board, "fit 20G").ending(1).saying("no advisable setting gives enough");
-    on_tree("card-vmm-holder", "fit 10G").ending(1).saying("(process 4242) holds 20.");
-    on_tree("halo-registered-page-cache", "fit 20G").ending(1).saying("files mapped");
-    on_tree("halo-cma-oom", "fit 4G").ending(1).saying("kho=off");
+    amdmem_on_report("card-vmm-holder", "fit 10G").ending(1).saying("(process 4242) holds 20.");
+    amdmem_on_report("halo-registered-page-cache", "fit 20G").ending(1).saying("files mapped");
+    amdmem_on_report("halo-cma-oom", "fit 4G").ending(1).saying("kho=off");
 
     let desktop = Sim::new(&desktop());
     amdmem(&desktop, "fit 22G")

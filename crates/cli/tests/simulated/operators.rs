@@ -5,8 +5,6 @@ use std::{fs, process::Command};
 use amdmem::{Machine, Plan};
 use amdmem_conformance::{cases, support::*};
 
-use crate::advice::on_tree;
-
 fn samples(metrics: &str, name: &str) -> Vec<u64> {
     let lines = metrics.lines().filter(|line| line.starts_with(&format!("amdmem_{name}{{")));
     lines.map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()).collect()
@@ -32,12 +30,12 @@ fn a_vanished_gpu_leaves_no_healthy_scrape_behind() {
 #[test]
 fn the_breakdowns_series_sum_to_the_total_and_have_the_names_of_the_json() {
     for tree in ["halo-cma-in-zoneinfo", "halo-registered-page-cache", "halo-ttm-pool", "card-vmm-holder"] {
-        let metrics = on_tree(tree, "metrics").ending(0).stdout;
+        let metrics = amdmem_on_report(tree, "metrics").ending(0).stdout;
         assert_eq!(
             [samples(&metrics, "breakdown_bytes").iter().sum::<u64>()],
             *samples(&metrics, "total_bytes")
         );
-        let device = on_tree(tree, "explain --json").json()["devices"][0].take();
+        let device = amdmem_on_report(tree, "explain --json").json()["devices"][0].take();
         for share in ["breakdown", "reclaimable"].iter().flat_map(|key| device[key].as_array().unwrap()) {
             assert!(metrics.contains(&format!("kind={}}} {}\n", share["kind"], share["bytes"])), "{share}");
         }

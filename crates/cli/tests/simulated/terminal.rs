@@ -44,5 +44,5 @@ fn wait_says_what_it_waits_for_only_on_a_terminal() {
     let mut waiter = on_a_terminal("amdmem wait 10G --timeout 1s");
     assert!(read_until(&mut waiter, "Timed out").contains("GiB more of device 0"));
     assert_eq!(waiter.wait().unwrap().code(), Some(1));
-    assert_eq!(crate::advice::on_tree("card-vmm-holder", "wait 10G --timeout 100ms").ending(1).stderr, "");
+    assert_eq!(amdmem_on_report("card-vmm-holder", "wait 10G --timeout 100ms").ending(1).stderr, "");
 }

@@ -19,10 +19,9 @@ fn main() {
         "Simulated driver; HIP 6.3.3, rocm-smi 7.0.2. Size / free of device 0 in MiB; ✗ is more than 2% and 128 MiB off.\n"
     );
     println!("| case | truth | {} |\n| --- | --- | --- | --- | --- |", SOURCES.join(" | "));
-    // This one lacks the per-node memory that would decide it.
     let cases: Vec<_> = cases::load(cases::CASES, &["linux"])
         .into_iter()
-        .filter(|case| case["name"] != "mi300a-numa-spill")
+        .filter(|case| case["name"] != cases::UNDECIDED)
         .collect();
     let mut right = [0; 3];
     for case in &cases {

@@ -1,11 +1,10 @@
 //! KFD's accounts where they are incomplete, oddly addressed or very many.
 
-use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
+use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 
 use amdmem::{Device, Machine};
 use amdmem_conformance::hip::Hip;
-use amdmem_sim::{Kernel, PartitionAddress, Tree};
-use tempfile::TempDir;
+use amdmem_sim::{Kernel, PartitionAddress};
 
 use crate::{guest::system_calls, support::*};
 
@@ -90,63 +89,46 @@ fn a_poll_beside_a_runtime_does_not_open_a_file_for_each_partition_and_process()
     }
 }
 
-fn tree_of(description: &Description) -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    Tree::create(folder.path(), &Kernel::new(description)).unwrap();
-    folder
-}
-
-fn write(root: &Path, path: &str, text: &str) {
-    fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();
-    fs::write(root.join(path), text).unwrap();
-}
-
 #[test]
 #[ignore = "needs scripts/test rocm"]
 fn holders_walks_proc_once_for_all_devices() {
-    let tree = tree_of(&machine(64 * GIB, vec![card(); 8]));
-    write(
-        tree.path(),
+    let tree = Root::new(&machine(64 * GIB, vec![card(); 8]));
+    tree.write(
         "proc/400/fdinfo/3",
         "drm-driver:\tamdgpu\ndrm-pdev:\t0000:03:00.0\ndrm-memory-vram:\t8 KiB\n",
     );
     let mut strace = Command::new("strace");
     strace.args(["-f", "-e", "trace=open,openat"]).arg(built("amdmem"));
-    let run = Run::of(strace.args(["holders", "--json", "--root"]).arg(tree.path())).ending(0);
+    let run = Run::of(strace.args(["holders", "--json", "--root"]).arg(tree.folder.path())).ending(0);
     assert_eq!(run.json()["devices"][0]["processes"][0]["pid"], 400);
     assert_eq!(run.stderr.matches("400/fdinfo/3").count(), 1, "{run}");
 }
 
 /// A user namespace with no mapping takes root's privileges away, so that file modes count for every user.
-fn blind_spots_as_a_user(root: &Path) -> String {
+fn blind_spots_as_a_user(tree: &Root) -> String {
     let mut unshare = Command::new("unshare");
-    unshare.arg("--user").arg(built("amdmem")).args(["holders", "--json", "--root"]).arg(root);
+    unshare.arg("--user").arg(built("amdmem")).args(["holders", "--json", "--root"]).arg(tree.folder.path());
     Run::of(&mut unshare).ending(0).json()["devices"][0]["blind_spots"].to_string()
 }
 
 #[test]
 fn holders_says_when_proc_hides_other_users_processes() {
-    let tree = tree_of(&desktop());
-    write(
-        tree.path(),
+    let tree = Root::new(&desktop());
+    tree.write(
         "proc/self/status",
         "Name:\tamdmem\nUid:\t1000\t1000\t1000\t1000\nCapEff:\t0000000000000000\n",
     );
-    write(
-        tree.path(),
-        "proc/self/mountinfo",
-        "22 1 0:21 / /proc rw,nosuid - proc proc rw,hidepid=invisible\n",
-    );
-    let blind_spots = blind_spots_as_a_user(tree.path());
+    tree.write("proc/self/mountinfo", "22 1 0:21 / /proc rw,nosuid - proc proc rw,hidepid=invisible\n");
+    let blind_spots = blind_spots_as_a_user(&tree);
     assert!(blind_spots.contains("hidepid"), "{blind_spots}");
 }
 
 #[test]
 fn holders_does_not_count_kernel_threads_as_unseen() {
     const KERNEL_THREAD: u32 = 0x0020_0000;
-    let tree = tree_of(&desktop());
+    let tree = Root::new(&desktop());
     let set_mode = |pid: u32, mode| {
-        for folder in ["fd", "fdinfo"].map(|name| tree.path().join(format!("proc/{pid}/{name}"))) {
+        for folder in ["fd", "fdinfo"].map(|name| tree.path(&format!("proc/{pid}/{name}"))) {
             fs::create_dir_all(&folder).unwrap();
             fs::set_permissions(folder, fs::Permissions::from_mode(mode)).unwrap();
         }
@@ -166,11 +148,11 @@ fn holders_does_not_count_kernel_threads_as_unseen() {
             ("status", format!("Name:\ta b\nPPid:\t{parent}\nKthread:\t{}\n", u8::from(in_kernel))),
             ("cmdline", if in_kernel { "" } else { "server\0" }.to_owned()),
         ] {
-            write(tree.path(), &format!("proc/{pid}/{name}"), &text);
+            tree.write(&format!("proc/{pid}/{name}"), &text);
         }
         set_mode(pid, 0);
     }
-    let blind_spots = blind_spots_as_a_user(tree.path());
+    let blind_spots = blind_spots_as_a_user(&tree);
     processes.into_iter().for_each(|(pid, ..)| set_mode(pid, 0o700));
     assert!(blind_spots.contains("into 1 of the processes"), "{blind_spots}");
 }

@@ -24,12 +24,8 @@ fn judge_machine(description: &Description, idle: bool) {
         let unseen_in_free =
             if description.redirect == Some(Redirect::Always) || gpu.is_instinct_300() { pinned } else { 0 };
         // A runtime whose figure is refused shows no more than the files do.
-        let unseen_by_runtime = if warnings_of(&by_runtime[node]).contains(&"runtime-free-invalid".to_owned())
-        {
-            pinned
-        } else {
-            0
-        };
+        let unseen_by_runtime =
+            if warnings_of(&by_runtime[node]).contains(&"runtime-free-invalid") { pinned } else { 0 };
         for (memory, unseen_in_free, unseen) in
             [(by_files[node], unseen_in_free, pinned), (by_runtime[node], 0, unseen_by_runtime)]
         {
@@ -158,9 +154,7 @@ fn every_linux_case_is_right_and_can_be_allocated() {
             for (device, gpu) in
                 Machine::open().unwrap().devices().iter().zip(case["gpus"].as_array().unwrap())
             {
-                // This report lacks the per-node memory that would decide it.
-                let Some(free) =
-                    gpu["truth"]["free"].as_u64().filter(|_| case["name"] != "mi300a-numa-spill")
+                let Some(free) = gpu["truth"]["free"].as_u64().filter(|_| case["name"] != cases::UNDECIDED)
                 else {
                     continue;
                 };
@@ -199,9 +193,7 @@ fn each_cases_remedies_win_what_they_promise() {
     let mut applied = 0;
     for case in cases::load(cases::CASES, &["linux"]) {
         let description = cases::description(&case);
-        let folder = tempfile::tempdir().unwrap();
-        amdmem_sim::Tree::create(folder.path(), &Kernel::new(&description)).unwrap();
-        let before = Options::new().root(folder.path()).open().unwrap().devices()[0].memory().unwrap();
+        let before = Root::new(&description).open().devices()[0].memory().unwrap();
         for (remedy, gain) in
             before.findings().iter().filter_map(|finding| finding.remedy().zip(finding.gain()))
         {

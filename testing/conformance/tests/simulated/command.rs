@@ -6,34 +6,26 @@ use std::{
     process::{Command, Stdio},
 };
 
-use amdmem_sim::{Kernel, Tree};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use crate::support::*;
 
 const HOSTILE: &[u8] = b"\x1b]0;x\x07\"}\\ \xc2\x9b2J\xff\n\xe2\x80\xaeend";
 
 /// A card and an APU, with a product and a process that are named to do harm.
-fn hostile_tree() -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
+fn hostile_tree() -> Root {
     let odd = Gpu { device_id: "0x0001".into(), kfd_used: 4 * GIB, vram_used: 7 * GIB, ..card() };
-    Tree::create(
-        folder.path(),
-        &Kernel::new(&Description { gpus: vec![odd, apu(16 * GIB)], ..strix_halo(40 * GIB) }),
-    )
-    .unwrap();
-    fs::write(folder.path().join("sys/class/drm/card0/device/product_name"), HOSTILE).unwrap();
-    fs::create_dir(folder.path().join("proc/5000000")).unwrap();
-    fs::write(folder.path().join("proc/5000000/comm"), HOSTILE).unwrap();
-    folder
+    let tree = Root::new(&Description { gpus: vec![odd, apu(16 * GIB)], ..strix_halo(40 * GIB) });
+    tree.write("sys/class/drm/card0/device/product_name", HOSTILE);
+    tree.write("proc/5000000/comm", HOSTILE);
+    tree
 }
 
-fn on_tree(tree: &TempDir, words: &str) -> Command {
+fn on_tree(tree: &Root, words: &str) -> Command {
     let mut command = Command::new(built("amdmem"));
     command
         .arg("--root")
-        .arg(tree.path())
+        .arg(tree.folder.path())
         .args(words.split_whitespace())
         .env_remove("COLUMNS")
         .env_remove("NO_COLOR")
@@ -111,7 +103,7 @@ fn promtool_accepts_the_metrics() {
     let metrics = Run::of(&mut on_tree(&tree, "metrics"))
         .ending(0)
         .saying(&format!("amdmem_free_bytes{{gpu=\"1\",pci=\"0000:04:00.0\"}} {}", 40 * GIB));
-    let path = tree.path().join("metrics");
+    let path = tree.path("metrics");
     fs::write(&path, metrics.stdout).unwrap();
     Run::of(
         Command::new(cache().join("promtool/usr/bin/promtool"))

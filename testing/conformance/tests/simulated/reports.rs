@@ -11,9 +11,7 @@ use crate::support::*;
 fn assert_tree_is_right(name: &str) {
     let root = cases::folder(REPORTS).join(name);
     let expected: Value = serde_json::from_slice(&fs::read(root.join("expect.json")).unwrap()).unwrap();
-    let run = |words: &str| {
-        amdmem_here(["--root", root.to_str().unwrap()].into_iter().chain(words.split_whitespace()))
-    };
+    let run = |words: &str| amdmem_on_report(name, words);
     let command = expected["command"].as_str().unwrap().strip_prefix("amdmem --root .").unwrap();
     let device = run("--json").ending(0).json()["devices"][0].take();
     let holder = || run("holders --json").ending(0).json()["devices"][0]["processes"][0].take();

@@ -29,7 +29,7 @@ fn each_foreign_call_fails_in_turn() {
             assert!(memory.obtainable() <= (24560 - 8) * MIB);
             assert!(
                 memory.largest_allocation().is_some()
-                    || warnings_of(&memory).contains(&"runtime-unavailable".to_owned())
+                    || warnings_of(&memory).contains(&"runtime-unavailable")
             );
             assert!(
                 fake_rocm::variable("fake_calls").load(Ordering::Relaxed) < CALLS,

@@ -45,18 +45,12 @@ fn adapters(platform: &str, gpus: Value) -> Value {
     json!({ "platform": platform, "mem_total": 16 * GIB, "env": { "HSA_ENABLE_DXG_DETECTION": "1" }, "gpus": gpus })
 }
 
-fn link_stand_ins(sim: &Sim) {
-    for name in ["libdxcore.so", "libamdhip64.so.7"] {
-        symlink(built("libwddm_standin.so"), sim.path(name)).unwrap();
-    }
-}
-
 fn run(description: &Value, program: &str, words: &str) -> Run {
-    let sim = Sim::from_json(description);
+    let mut sim = Sim::from_json(description);
     let mut command = if description["platform"] == "wsl" {
-        link_stand_ins(&sim);
+        sim = sim.with_wddm_stand_in();
         let mut command = sim.command(built(program));
-        command.env("LD_LIBRARY_PATH", sim.path("")).env_remove("ROCM_PATH");
+        command.env_remove("ROCM_PATH");
         command
     } else {
         let windows = built("../x86_64-pc-windows-msvc/debug");
@@ -265,10 +259,8 @@ fn every_wddm_case_is_right(platform: &str) {
 
 #[test]
 fn under_wsl_a_child_is_limited_only_if_its_parent_had_loaded_libdxcore() {
-    let sim = Sim::from_json(&adapters("wsl", json!([xtx()])));
-    link_stand_ins(&sim);
-    let libraries = sim.path("");
-    inside(&sim.env("LD_LIBRARY_PATH", libraries), || {
+    let sim = Sim::from_json(&adapters("wsl", json!([xtx()]))).with_wddm_stand_in();
+    inside(&sim, || {
         let query = || assert_eq!(amdmem::DeviceMemory::query().unwrap().free(), 21191 * MIB);
         in_child(query);
         query();
