@@ -1,10 +1,6 @@
 //! What tests on a simulated machine are written with.
 
-use std::{
-    ffi::OsStr,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{ffi::OsStr, path::Path, process::Command};
 
 use amdmem::{DeviceMemory, Severity};
 pub use amdmem_sim::{Control, Description, Gpu, machines::*};
@@ -62,11 +58,7 @@ pub fn with_env(mut description: Description, variables: &[(&str, &str)]) -> Des
     description
 }
 
-pub fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)
-}
-
 pub fn compile(source: &str, output: &Path, flags: &[&str]) {
     std::fs::create_dir_all(output.parent().unwrap()).unwrap();
-    Run::of(Command::new("cc").arg(fixture(source)).arg("-o").arg(output).args(flags)).ending(0);
+    Run::of(Command::new("cc").arg(source).arg("-o").arg(output).args(flags)).ending(0);
 }

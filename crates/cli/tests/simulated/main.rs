@@ -9,6 +9,8 @@ mod operators;
 mod run_claim;
 mod run_dlsym;
 mod run_hip;
+mod run_plugin;
+mod run_process;
 mod run_vulkan;
 mod terminal;
 mod words;

@@ -3,7 +3,6 @@
 
 mod accounts;
 mod allocation;
-mod c_and_preload;
 mod captures;
 mod claims;
 mod command;

@@ -94,7 +94,8 @@ fn neither_a_poll_nor_a_fork_waits_for_another_threads_dlopen() {
     let (library, hsa) = (sim.path("slow.so"), fake_rocm::root().join("lib/libhsa-runtime64.so.1"));
     if !sim::is_inside() {
         let search = format!("-Wl,--no-as-needed,-rpath,{}", hsa.parent().unwrap().display());
-        compile("slow_library.c", &library, &["-shared", "-fPIC", &search, hsa.to_str().unwrap()]);
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/slow_library.c");
+        compile(source, &library, &["-shared", "-fPIC", &search, hsa.to_str().unwrap()]);
     }
     let sim = sim.env("SLOW_LIBRARY", library);
     for started in [false, true] {
