@@ -16,7 +16,6 @@ enum {
     AGENT_NAME = 0,
     AGENT_DEVICE = 17,
     AGENT_CHIP_ID = 0xa000,
-    AGENT_NODE_ID = 0xa004,
     AGENT_BDFID = 0xa006,
     AGENT_DOMAIN = 0xa00f,
     AGENT_UUID = 0xa011,

@@ -25,7 +25,7 @@ atomic_int fake_failing_loads, fake_load_milliseconds;
 atomic_int fake_calls, fake_loads, fake_misuses, fake_references;
 
 struct gpu {
-    uint64_t node, gpu_id, domain, location, device_id, target, unique_id, size;
+    uint64_t gpu_id, domain, location, device_id, target, unique_id, size;
 };
 
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -71,7 +71,6 @@ static int find_gpus(struct gpu *found) {
         snprintf(render_node, sizeof render_node, "/dev/dri/renderD%" PRIu64, minor);
         if (!minor || access(render_node, R_OK | W_OK)) continue;
         found[count++] = (struct gpu){
-            .node = node,
             .gpu_id = property(node, "gpu_id", ""),
             .domain = property(node, "properties", "domain "),
             .location = property(node, "properties", "location_id "),
@@ -154,7 +153,6 @@ int fake_agent_info(uint64_t agent, int attribute, void *value) {
     if (!gpu) return HSA_INVALID_ARGUMENT;
     switch (attribute) {
     case AGENT_CHIP_ID: return *number = gpu->device_id, 0;
-    case AGENT_NODE_ID: return *number = gpu->node, 0;
     case AGENT_BDFID: return *number = gpu->location, 0;
     case AGENT_DOMAIN: return *number = gpu->domain, 0;
     case AGENT_DRIVER_UID: return *number = gpu->gpu_id, 0;

@@ -19,9 +19,7 @@ pub struct Description {
     pub numa_available: Vec<u64>,
     /// The host swaps once its available RAM falls below this.
     pub swaps_below: u64,
-    /// The part of the available RAM that is page cache; by default two thirds.
-    pub page_cache: Option<u64>,
-    /// The part of the page cache that other programs have mapped. Reclaiming it counts as displacing them.
+    /// The part of the available RAM that other programs have mapped. Reclaiming it counts as displacing them.
     pub mapped_files: u64,
     pub cma: Option<Cma>,
     /// Freed pages that TTM keeps. They are not in `mem_available`, and from Linux 7.1 `GPUReclaim` shows them.
@@ -45,8 +43,6 @@ pub struct Description {
     pub kfd_errno: Option<i32>,
     /// Idle compute processes, which only lengthen KFD's list.
     pub idle_processes: u32,
-    /// Writes counters with no padding, as sysfs does. A reader may then catch one half written.
-    pub bare_counters: bool,
     /// For timing: the cards' counters are real sysfs files, which show a small constant, and `/proc/meminfo` and
     /// `/proc/zoneinfo` stay this machine's own.
     pub real_files: bool,

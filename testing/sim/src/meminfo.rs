@@ -158,9 +158,7 @@ impl Kernel {
         let share = |bytes: u64| bytes / shares / PAGE * PAGE;
         let (cma, reclaimable_slab) = (machine.cma.unwrap_or_default(), available / 256 / PAGE * PAGE);
         let gtt = self.cards.iter().map(|card| self.gtt_used(card)).sum();
-        let page_cache = machine
-            .page_cache
-            .map_or(available / 3 * 2, share)
+        let page_cache = (available / 3 * 2)
             .max(share(ram.mapped + ram.cma_cache))
             .min(available.saturating_sub(share(ram.cma_free) + reclaimable_slab));
         Pages {

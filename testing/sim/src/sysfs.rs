@@ -35,6 +35,11 @@ fn lines(pairs: &[(&str, u64)]) -> String {
     pairs.iter().map(|(key, value)| format!("{key} {value}\n")).collect()
 }
 
+/// Padding keeps a counter's length fixed, so that rewriting it in place never leaves it malformed.
+fn counter(value: u64) -> String {
+    format!("{value:013}\n")
+}
+
 impl Kernel {
     /// Files that change only with the topology.
     pub(crate) fn fixed_files(&self) -> Files {
@@ -184,11 +189,6 @@ impl Kernel {
         }
     }
 
-    /// Padding keeps a counter's length fixed, so that rewriting it in place never leaves it malformed.
-    fn counter(&self, value: u64) -> String {
-        if self.description.bare_counters { format!("{value}\n") } else { format!("{value:013}\n") }
-    }
-
     fn process_files(&self, pid: u32, files: &mut Files) {
         for (index, node) in self.nodes.iter().enumerate() {
             let held = self
@@ -197,7 +197,7 @@ impl Kernel {
                 .filter(|buffer| (buffer.pid, buffer.node, buffer.kind) == (pid, index, Kind::Device));
             files.insert(
                 format!("{KFD}/proc/{pid}/vram_{}", node.gpu_id),
-                self.counter(held.map(|buffer| buffer.size).sum()),
+                counter(held.map(|buffer| buffer.size).sum()),
             );
         }
     }
@@ -213,14 +213,13 @@ impl Kernel {
             if card.spec.power != Power::AlwaysOn {
                 self.client_files(index, card, &mut files);
             }
-            files
-                .insert(format!("{}/mem_info_vram_used", card_dir(card)), self.counter(self.vram_used(card)));
-            files.insert(format!("{}/mem_info_gtt_used", card_dir(card)), self.counter(self.gtt_used(card)));
+            files.insert(format!("{}/mem_info_vram_used", card_dir(card)), counter(self.vram_used(card)));
+            files.insert(format!("{}/mem_info_gtt_used", card_dir(card)), counter(self.gtt_used(card)));
             let charged = card.nodes.iter().map(|&node| self.nodes[node].in_cgroup).sum();
-            let _ = write!(dmem, "drm/{}/vram {}", card.address(), self.counter(charged));
+            let _ = write!(dmem, "drm/{}/vram {}", card.address(), counter(charged));
         }
         files.insert("sys/fs/cgroup/dmem.current".into(), dmem);
-        files.insert("sys/fs/cgroup/memory.current".into(), self.counter(self.host_taken));
+        files.insert("sys/fs/cgroup/memory.current".into(), counter(self.host_taken));
         self.ram_files(&mut files);
         files
     }
