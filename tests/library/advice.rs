@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use amdmem::{Advice, Allocator, Machine, Remedy, Role, Severity};
 use amdmem_conformance::cases;
-use amdmem_sim::{Cma, Description, Gpu, Kernel, Kind, Redirect, judge, machines::*};
+use amdmem_sim::{Cma, Description, Gpu, Kernel, Kind, Redirect, machines::*};
 use proptest::{prelude::*, sample::select};
 
 use crate::support::{Root, for_all, replay};
@@ -33,7 +33,7 @@ fn remedies_win_and_are_final(description: &Description) -> usize {
     for remedy in with_gain(&before) {
         let after = description.after_remedy(&remedy.summary);
         let mut kernel = Kernel::new(&after);
-        let (pinned, amounts) = (kernel.pinned(0), judge::fill(&mut (&mut kernel, 0, Kind::Device)));
+        let (pinned, amounts) = (kernel.pinned(0), kernel.fill(0, Kind::Device));
         let promise = before.memory.usable() + remedy.gain.unwrap();
         amounts.judge_grant(&remedy.summary, promise, pinned).unwrap();
         if remedy.role != Role::Alternative {

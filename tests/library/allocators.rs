@@ -1,7 +1,7 @@
 //! Vulkan, pinned and managed memory, alone and mixed in plans.
 
 use amdmem::{Allocator, DeviceMemory, ErrorKind, Machine, Plan, Snapshot, codes};
-use amdmem_sim::{Description, Gpu, Kernel, Kind, judge, machines::*};
+use amdmem_sim::{Description, Gpu, Kernel, Kind, machines::*};
 use proptest::sample::select;
 use serde_json::json;
 
@@ -80,7 +80,7 @@ fn pinned_and_managed_memory_stop_where_the_simulated_driver_does() {
         large_carveout(),
     ] {
         let (root, mut kernel) = (Root::new(&description), Kernel::new(&description));
-        let amounts = judge::fill(&mut (&mut kernel, 0, Kind::UserPointer));
+        let amounts = kernel.fill(0, Kind::UserPointer);
         for allocator in [Allocator::Pinned, Allocator::Managed] {
             let memory = reading(&root.open(), allocator);
             assert_eq!(amounts.judge_free(memory.free(), 0), Ok(()), "{allocator} on {}", json!(description));

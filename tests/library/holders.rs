@@ -1,4 +1,4 @@
-//! Holders, from fdinfo and KFD's books.
+//! Holders, from fdinfo and KFD's per-process accounting.
 
 use std::os::unix::fs::symlink;
 

@@ -3,7 +3,7 @@
 use std::fs;
 
 use amdmem::{DeviceMemory, Plan};
-use amdmem_sim::{Cma, Description, Gpu, Kernel, Kind, Power, ZfsArc, judge, machines::*};
+use amdmem_sim::{Cma, Description, Gpu, Kernel, Kind, Power, ZfsArc, machines::*};
 use proptest::{option, prelude::*, sample::select};
 
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
 fn judged(description: &Description) -> DeviceMemory {
     let root = Root::new(description);
     let mut kernel = Kernel::new(description);
-    let (pinned, amounts) = (kernel.pinned(0), judge::fill(&mut (&mut kernel, 0, Kind::Device)));
+    let (pinned, amounts) = (kernel.pinned(0), kernel.fill(0, Kind::Device));
     let [by_files, _] = [(root.open(), pinned), (root.with_runtime(), 0)].map(|(machine, unseen)| {
         let memory = machine.devices()[0].memory().unwrap();
         assert_consistent(&memory);
@@ -127,7 +127,7 @@ fn a_runtime_shows_the_pinned_memory_that_no_file_does() {
         ttm_pages_limit: Some(31 * GIB / 4096),
         ..machine(32 * GIB, [apu(512 * MIB)])
     };
-    let amounts = judge::fill(&mut (&mut Kernel::new(&description), 0, Kind::Device));
+    let amounts = Kernel::new(&description).fill(0, Kind::Device);
     let memory = Root::new(&description).with_runtime().devices()[0].memory().unwrap();
     assert_eq!(amounts.judge_free(memory.free(), 0), Ok(()));
 }

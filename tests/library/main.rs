@@ -1,4 +1,4 @@
-//! The library against the simulator's files and books. These tests need no ROCm.
+//! The library against the simulator's files and accounts. These tests need no ROCm.
 #![cfg(target_os = "linux")]
 
 mod advice;

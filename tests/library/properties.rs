@@ -3,7 +3,7 @@
 use std::{cell::Cell, fs};
 
 use amdmem::DeviceMemory;
-use amdmem_sim::{Kernel, Kind, Redirect, judge, machines::*};
+use amdmem_sim::{Kernel, Kind, Redirect, machines::*};
 use proptest::{
     collection::vec,
     prelude::any,
@@ -23,7 +23,7 @@ fn judge_node(
 ) -> Result<(), String> {
     let mut kernel = Kernel::new(&drawn.description);
     let (gpu, pinned) = (&drawn.description.gpus[node], kernel.pinned(node));
-    let amounts = judge::fill(&mut (&mut kernel, node, Kind::Device));
+    let amounts = kernel.fill(node, Kind::Device);
     // Pinned memory is in the counter of plain VRAM, and in no other pool's.
     let unseen = if gpu.is_instinct_300() || gpu.apu && drawn.description.redirect == Some(Redirect::Always) {
         pinned
@@ -124,8 +124,7 @@ fn remedies_win_what_they_promise_and_leave_the_host_room() {
         {
             let after = description.after_remedy(remedy);
             let mut kernel = Kernel::new(&after);
-            let (pinned, amounts) =
-                (kernel.pinned(node), judge::fill(&mut (&mut kernel, node, Kind::Device)));
+            let (pinned, amounts) = (kernel.pinned(node), kernel.fill(node, Kind::Device));
             amounts
                 .judge_grant("the promise", before.usable() + gain, pinned)
                 .unwrap_or_else(|fault| panic!("{fault}: {remedy}"));

@@ -128,7 +128,7 @@ fn fill(kernel: &mut Kernel, scenes::Scene { caller, .. }: &scenes::Scene) -> ju
     for part in &caller.first {
         kernel.allocate(CALLER, caller.gpu, kfd_kind(part.kind).unwrap(), part.mib * MIB).unwrap();
     }
-    judge::fill(&mut (kernel, caller.gpu, kfd_kind(caller.fills).unwrap()))
+    kernel.fill(caller.gpu, kfd_kind(caller.fills).unwrap())
 }
 
 fn simulated_file(kernel: &Kernel, path: &str) -> String {

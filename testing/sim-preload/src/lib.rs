@@ -1,5 +1,5 @@
 //! The simulated driver's device nodes: libc functions that make plain files act as `/dev/kfd` and the
-//! render nodes. Allocations go to the `amdsim` process, which keeps the books.
+//! render nodes. Allocations go to the `amdsim` process, which keeps KFD's accounts.
 //!
 //! Each function has the contract of the one that it replaces.
 #![cfg(target_os = "linux")]

@@ -1,8 +1,6 @@
 //! The judge is allocation: take memory until something is displaced, and on until it is refused.
 
-use crate::{Kernel, Kind};
-
-const MIB: u64 = 1 << 20;
+use crate::{Kernel, Kind, machines::MIB};
 
 pub trait Allocator {
     type Buffer;
@@ -13,19 +11,25 @@ pub trait Allocator {
 }
 
 /// One kind of memory on one node of a kernel, with no runtime between.
-impl Allocator for (&mut Kernel, usize, Kind) {
+struct Direct<'a> {
+    kernel: &'a mut Kernel,
+    node: usize,
+    kind: Kind,
+}
+
+impl Allocator for Direct<'_> {
     type Buffer = u64;
 
     fn allocate(&mut self, bytes: u64) -> Option<u64> {
-        self.0.allocate(1, self.1, self.2, bytes)
+        self.kernel.allocate(1, self.node, self.kind, bytes)
     }
 
     fn release(&mut self, handle: u64) {
-        self.0.free(handle);
+        self.kernel.free(handle);
     }
 
     fn displaced(&mut self) -> u64 {
-        self.0.displaced()
+        self.kernel.displaced()
     }
 }
 
@@ -55,6 +59,13 @@ pub fn fill<A: Allocator>(allocator: &mut A) -> Amounts {
     });
     buffers.into_iter().for_each(|buffer| allocator.release(buffer));
     Amounts { undisturbed, in_all }
+}
+
+impl Kernel {
+    /// Like [`fill`], with no runtime between.
+    pub fn fill(&mut self, node: usize, kind: Kind) -> Amounts {
+        fill(&mut Direct { kernel: self, node, kind })
+    }
 }
 
 /// How far below an amount a figure may lie.

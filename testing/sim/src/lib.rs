@@ -11,6 +11,7 @@ mod kernel;
 pub mod machines;
 mod meminfo;
 mod namespace;
+mod remedy;
 mod server;
 mod sysfs;
 mod tree;

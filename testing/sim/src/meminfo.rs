@@ -2,9 +2,8 @@
 
 use std::fmt::Write;
 
-use crate::{Kernel, sysfs::Files};
+use crate::{Kernel, kernel::PAGE, sysfs::Files};
 
-const PAGE: u64 = 4096;
 const SWAP: u64 = 8 << 30;
 
 const MEMINFO: &str = "MemTotal MemFree MemAvailable Buffers Cached SwapCached Active Inactive Active(anon) \

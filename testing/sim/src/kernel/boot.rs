@@ -2,8 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{Buffer, Card, FIRST_DESCRIBED_PID, GIB, Kernel, Kind, MIB, Node, PAGE};
-use crate::{Description, Gpu, Power, Redirect, description::hex};
+use super::{Buffer, Card, FIRST_DESCRIBED_PID, Kernel, Kind, Node, PAGE};
+use crate::{
+    Description, Gpu, Power, Redirect,
+    description::hex,
+    machines::{GIB, MIB},
+};
 
 impl Kernel {
     pub fn new(description: &Description) -> Self {

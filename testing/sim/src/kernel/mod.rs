@@ -5,11 +5,9 @@ mod ram;
 
 use std::collections::BTreeMap;
 
-use crate::{Description, Gpu, Redirect};
+use crate::{Description, Gpu, Redirect, machines::MIB};
 
-const PAGE: u64 = 4096;
-const MIB: u64 = 1 << 20;
-const GIB: u64 = 1 << 30;
+pub(crate) const PAGE: u64 = 4096;
 
 /// Described holders get ids that no real process has.
 pub(crate) const FIRST_DESCRIBED_PID: u32 = 5_000_000;
@@ -33,7 +31,9 @@ pub(crate) struct Card {
     pub pinned: u64,
     pub graphics_vram: u64,
     pub graphics_gtt: u64,
+    /// Its device allocations go to GTT.
     pub redirected: bool,
+    /// It is an MI300A, which has no VRAM at all.
     pub unified: bool,
     pub asleep: bool,
     pub numa_node: usize,
@@ -51,6 +51,7 @@ pub(crate) struct Node {
     pub card: usize,
     pub function: u32,
     pub gpu_id: u32,
+    /// The size that KFD gives for its memory.
     pub bank: u64,
     /// Device allocations, and the same with each rounded up to 2 MiB.
     held: u64,
@@ -131,7 +132,7 @@ impl Kernel {
         self.gtt_demand(card).min(card.gtt).min(self.pages_limit)
     }
 
-    fn ttm_ledger(&self) -> u64 {
+    fn compute_in_all_gtt(&self) -> u64 {
         self.cards.iter().map(|card| self.compute_in_gtt(card)).sum()
     }
 
@@ -175,12 +176,12 @@ impl Kernel {
     fn system_room(&self) -> u64 {
         match self.description.no_system_mem_limit {
             true => u64::MAX,
-            false => self.system_limit.saturating_sub(self.ttm_ledger() + self.user_pointers),
+            false => self.system_limit.saturating_sub(self.compute_in_all_gtt() + self.user_pointers),
         }
     }
 
     fn gtt_room(&self) -> u64 {
-        self.system_room().min(self.pages_limit.saturating_sub(self.ttm_ledger()))
+        self.system_room().min(self.pages_limit.saturating_sub(self.compute_in_all_gtt()))
     }
 
     /// The right-hand side of KFD's VRAM test, which newer kernels leave the reserves out of for APUs.
@@ -241,18 +242,18 @@ impl Kernel {
             }
             Kind::Device | Kind::HostGtt => size <= self.ram().for_ttm(),
         };
-        // Nothing in KFD checks for free RAM: this is the OOM killer, told politely.
+        // Nothing in KFD checks for free RAM: where the OOM killer would strike, this refuses.
         (admitted && has_ram).then(|| self.admit(Buffer { pid, node, kind, size }))
     }
 
     fn admit(&mut self, buffer: Buffer) -> u64 {
-        self.book(buffer, |ledger, bytes| *ledger += bytes);
+        self.change_accounts(buffer, |account, bytes| *account += bytes);
         self.buffers.insert(self.next_handle, buffer);
         self.next_handle += 1;
         self.next_handle - 1
     }
 
-    fn book(&mut self, buffer: Buffer, apply: fn(&mut u64, u64)) {
+    fn change_accounts(&mut self, buffer: Buffer, apply: fn(&mut u64, u64)) {
         let node = &mut self.nodes[buffer.node];
         match buffer.kind {
             Kind::Device => {
@@ -268,7 +269,7 @@ impl Kernel {
 
     pub fn free(&mut self, handle: u64) {
         if let Some(buffer) = self.buffers.remove(&handle) {
-            self.book(buffer, |ledger, bytes| *ledger -= bytes);
+            self.change_accounts(buffer, |account, bytes| *account -= bytes);
         }
     }
 
@@ -303,6 +304,7 @@ impl Kernel {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::machines::GIB;
 
     fn kernel(ram: u64, redirect: Redirect, gpu: Gpu) -> Kernel {
         let gpu = Gpu { gfx: "gfx1100".into(), vram_used: gpu.vram_used.max(100 * MIB), ..gpu };
