@@ -19,7 +19,7 @@ pub const BELOW: u64 = 256;
 
 /// What amdmem says about the caller's GPU, in MiB.
 #[derive(Debug, Clone, Copy)]
-pub struct Claim {
+pub struct Figures {
     /// For a mixed plan, the largest last part that `fit` accepts.
     pub free: u64,
     /// A mixed plan has no such figure.
@@ -31,26 +31,26 @@ pub struct Claim {
 pub struct Miss {
     /// Such as "files: free high".
     pub name: String,
-    pub claimed: u64,
+    pub reported: u64,
     pub measured: u64,
 }
 
 impl fmt::Display for Miss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {} MiB, where the driver gave {}", self.name, self.claimed, self.measured)
+        write!(f, "{}: {} MiB, where the driver gave {}", self.name, self.reported, self.measured)
     }
 }
 
 impl Recording {
     /// amdmem's figures, or `None` if it finds no such GPU or cannot read it.
-    pub fn claim(&self, view: View) -> Result<Option<Claim>> {
+    pub fn figures(&self, view: View) -> Result<Option<Figures>> {
         let Some((machine, device)) = self.replay(view)? else { return Ok(None) };
         let caller = &self.scene.caller;
         if !caller.first.is_empty() {
-            return Ok(Some(Claim { free: largest_last_part(&machine, caller)?, obtainable: None }));
+            return Ok(Some(Figures { free: largest_last_part(&machine, caller)?, obtainable: None }));
         }
         let Ok(memory) = device.memory_for(allocator(caller.fills)?) else { return Ok(None) };
-        Ok(Some(Claim { free: memory.free() >> 20, obtainable: Some(memory.obtainable() >> 20) }))
+        Ok(Some(Figures { free: memory.free() >> 20, obtainable: Some(memory.obtainable() >> 20) }))
     }
 
     /// The free MiB that `hipMemGetInfo` gave, if HIP started.
@@ -73,19 +73,19 @@ impl Recording {
 
         let mut misses = Vec::new();
         for view in View::BOTH {
-            let mut check = |figure: &str, claimed: u64, measured: u64, above: u64, below: u64| {
+            let mut check = |figure: &str, reported: u64, measured: u64, above: u64, below: u64| {
                 let mut miss =
-                    |side| misses.push(Miss { name: format!("{view}: {figure} {side}"), claimed, measured });
-                if claimed > measured + above {
+                    |side| misses.push(Miss { name: format!("{view}: {figure} {side}"), reported, measured });
+                if reported > measured + above {
                     miss("high");
-                } else if claimed < measured.saturating_sub(below) {
+                } else if reported < measured.saturating_sub(below) {
                     miss("low");
                 }
             };
             // A GPU that amdmem does not offer has nothing to allocate.
-            let claim = self.claim(view)?.unwrap_or(Claim { free: 0, obtainable: Some(0) });
-            check("free", claim.free, outcome.gentle, FREE_ABOVE, BELOW);
-            if let Some(obtainable) = claim.obtainable {
+            let figures = self.figures(view)?.unwrap_or(Figures { free: 0, obtainable: Some(0) });
+            check("free", figures.free, outcome.gentle, FREE_ABOVE, BELOW);
+            if let Some(obtainable) = figures.obtainable {
                 check("obtainable", obtainable, outcome.granted, obtainable_above, obtainable_below);
             }
         }

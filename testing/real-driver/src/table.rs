@@ -59,14 +59,14 @@ fn results(recordings: &[Recording]) -> Result<String> {
         for recording in group {
             let Recording { scene, outcome, .. } = recording;
             let series: Vec<_> = outcome.linux.split(|c: char| !c.is_ascii_digit()).take(2).collect();
-            let claims = [recording.claim(View::Files)?, recording.claim(View::Runtime)?];
+            let by_view = [recording.figures(View::Files)?, recording.figures(View::Runtime)?];
             let cells = [
                 format!("`{}`: {}", scene.name, scene.about),
                 series.join("."),
                 size(recording.hip_free()?),
-                both_views(claims.map(|claim| Some(claim?.free))),
+                both_views(by_view.map(|figures| Some(figures?.free))),
                 format!("{} ({})", outcome.gentle, outcome.first_event),
-                both_views(claims.map(|claim| claim?.obtainable)),
+                both_views(by_view.map(|figures| figures?.obtainable)),
                 format!("{} ({})", outcome.granted, outcome.last_event),
                 verdict(recording)?.into(),
             ];

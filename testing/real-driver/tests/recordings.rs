@@ -45,7 +45,7 @@ fn hip_had_started_in_every_runtime_snapshot_of_a_working_gpu() {
 #[test]
 fn free_is_missed_just_outside_each_tolerance() {
     let mut recording = idle_card();
-    let free = recording.claim(View::Files).unwrap().unwrap().free;
+    let free = recording.figures(View::Files).unwrap().unwrap().free;
     for (gentle, expected) in [
         (free - FREE_ABOVE - 1, &["free high"][..]),
         (free - FREE_ABOVE, &[]),
@@ -60,7 +60,7 @@ fn free_is_missed_just_outside_each_tolerance() {
 #[test]
 fn obtainable_is_missed_just_outside_each_tolerance_and_may_not_reach_a_kill() {
     let mut recording = idle_card();
-    let obtainable = recording.claim(View::Files).unwrap().unwrap().obtainable.unwrap();
+    let obtainable = recording.figures(View::Files).unwrap().unwrap().obtainable.unwrap();
     for (granted, last_event, expected) in [
         (obtainable - OBTAINABLE_ABOVE - 1, Event::Refusal, &["obtainable high"][..]),
         (obtainable - OBTAINABLE_ABOVE, Event::Refusal, &[]),
