@@ -5,7 +5,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use once_cell::race::OnceBox;
@@ -22,6 +22,7 @@ use crate::{
     },
     rules::{
         amdgpu::{Reading, profile::Profile},
+        bounds::Bounds,
         driver::Inputs,
     },
     sources::{
@@ -52,7 +53,7 @@ pub(super) struct Poller {
     unlisted: Recent<Fact<UnlistedUse>, (u64, u64)>,
     /// What HSA answered, where polls repeat that.
     recorded_runtime: Option<RuntimeSample>,
-    /// Whether KFD listed no process at the last poll.
+    /// Whether the quick check would have shown, at the last poll, that KFD lists no process.
     was_idle: AtomicBool,
     agent_handle: AtomicU64,
     first_sight: OnceBox<FirstSight>,
@@ -91,7 +92,7 @@ impl Poller {
             // Reading fdinfo can stall the process that is looked into.
             unlisted: Recent::up_to(Duration::from_secs(1)),
             recorded_runtime: None,
-            was_idle: AtomicBool::new(true),
+            was_idle: AtomicBool::new(false),
             agent_handle: AtomicU64::new(0),
             first_sight: OnceBox::new(),
         };
@@ -101,28 +102,38 @@ impl Poller {
         poller
     }
 
-    pub fn poll(&self, shared: &Shared, inputs: Inputs, allocator: Allocator) -> Result<Reading> {
-        let now = Instant::now();
-        let joined = hsa_watch::joined().filter(|_| shared.watches_runtime());
-        let runtime = joined.map_or(self.recorded_runtime, |runtime| self.ask(shared, runtime));
-        let mut reading = self.read_pools(shared, inputs, now, runtime);
-        if joined.is_none()
-            && shared.watches_runtime()
-            && self.profile.in_kfd
-            && let Status::Started(runtime) =
-                hsa_watch::look_if_listed(reading.sample.kfd_use.map(|all| all.processes))
-        {
-            reading = self.read_pools(shared, inputs, now, self.ask(shared, runtime));
+    pub fn unread(&self) -> Reading {
+        Reading { profile: self.profile, sample: Sample::EMPTY, allocator: Allocator::Hip }
+    }
+
+    /// Fills an [`unread`](Self::unread) reading, and gives `hipMalloc`'s figures.
+    #[inline(always)]
+    pub fn poll(&self, shared: &Shared, inputs: Inputs, reading: &mut Reading) -> Result<Bounds> {
+        let mut joined = hsa_watch::joined().filter(|_| shared.watches_runtime());
+        loop {
+            reading.sample.runtime = match joined {
+                Some(runtime) => self.ask(shared, runtime),
+                None => self.recorded_runtime,
+            };
+            self.read_pools(shared, inputs, reading);
+            if joined.is_some() || !shared.watches_runtime() || !self.profile.in_kfd {
+                break;
+            }
+            // A runtime that has just started shows in KFD's list, and then the poll begins again beside it.
+            let listed = reading.sample.kfd_use.map(|all| all.processes);
+            let Status::Started(runtime) = hsa_watch::look_if_listed(listed) else { break };
+            (joined, reading.sample) = (Some(runtime), Sample::EMPTY);
         }
-        self.check(shared, &reading)?;
-        self.read_holders_and_ram(shared, inputs, now, &mut reading);
+        self.check(shared, reading)?;
+        self.read_holders(shared, reading);
+        let pool = reading.pool_bounds();
+        self.read_ram(shared, inputs, &pool, reading);
         if let Some((first, most)) = self.first_sight.get().zip(reading.most_pinned_now())
             && most < first.pinned.load(Ordering::Relaxed)
         {
             first.pinned.store(most, Ordering::Relaxed);
         }
-        reading.allocator = allocator;
-        Ok(reading)
+        Ok(reading.beyond_pool(pool))
     }
 
     /// What a process of this PID namespace holds. Reading fdinfo can stall it, so another process's is read only
@@ -136,58 +147,47 @@ impl Poller {
         self.profile.use_of(allocator, listed, process.as_ref())
     }
 
-    fn read_pools(
-        &self,
-        shared: &Shared,
-        inputs: Inputs,
-        now: Instant,
-        runtime: Option<RuntimeSample>,
-    ) -> Reading {
+    #[inline(always)]
+    fn read_pools(&self, shared: &Shared, inputs: Inputs, reading: &mut Reading) {
         let profile = &self.profile;
-        let counter =
-            |file: &Option<PolledFile>| file.as_ref().ok_or(Fault::Missing)?.read_word(parse::number);
-        let mut reading = Reading {
-            profile: *profile,
-            sample: Sample { runtime, ..Sample::EMPTY },
-            allocator: Allocator::Hip,
-        };
         if reading.needs_vram_used(inputs) {
-            reading.sample.vram_used = counter(&self.vram_used);
+            reading.sample.vram_used = read_counter(&self.vram_used);
         }
         if let Some(file) = self.power.as_ref().filter(|_| reading.needs_power()) {
             // A started runtime as a rule keeps its cards awake (`kfd_bind_process_to_device`).
             let read = || file.read_word(amdgpu::power);
-            reading.sample.power =
-                if runtime.is_some() { self.power_beside_runtime.get(now, (), read) } else { read() };
+            let has_runtime = reading.sample.runtime.is_some();
+            reading.sample.power = if has_runtime { self.power_beside_runtime.get((), read) } else { read() };
         }
         if reading.needs_gtt_used(inputs) {
-            reading.sample.gtt_used = counter(&self.gtt_used);
+            reading.sample.gtt_used = read_counter(&self.gtt_used);
         }
         if inputs == Inputs::All || profile.pool.draws_on_host() {
             reading.sample.other_cards_gtt =
                 shared.host.gtt_used(Some(self.folder.as_deref().unwrap_or_default()));
         }
         if !profile.pool.draws_on_host() || inputs == Inputs::All {
-            reading.sample.dmem = self.dmem(shared, now);
+            reading.sample.dmem = self.dmem(shared);
         }
         if reading.needs_kfd_use(inputs) {
             reading.sample.kfd_use = profile.gpu_id.and_then(|gpu_id| self.read_kfd_use(shared, gpu_id));
         }
-        reading
     }
 
+    #[inline(never)]
     fn read_kfd_use(&self, shared: &Shared, gpu_id: u32) -> Fact<KfdUse> {
         // Checking for an empty list is cheaper than reading it, but is wasted on one that has processes.
         if self.was_idle.load(Ordering::Relaxed) && shared.kfd_processes.is_empty() {
             return Ok(KfdUse::default());
         }
         let kfd_use = kfd_use::read(&shared.files, gpu_id, &self.peers, shared.caller());
-        self.was_idle.store(kfd_use.is_ok_and(|all| all.processes.count == 0), Ordering::Relaxed);
+        let is_idle = kfd_use.is_ok_and(|all| all.processes.count == 0) && shared.kfd_processes.is_empty();
+        self.was_idle.store(is_idle, Ordering::Relaxed);
         kfd_use
     }
 
-    fn read_holders_and_ram(&self, shared: &Shared, inputs: Inputs, now: Instant, reading: &mut Reading) {
-        let Shared { files, host, visibility, answers, .. } = shared;
+    fn read_holders(&self, shared: &Shared, reading: &mut Reading) {
+        let Shared { files, visibility, .. } = shared;
         let (profile, on_host) = (&self.profile, self.profile.pool.draws_on_host());
         if let Some(card) = profile.card.filter(|_| reading.needs_moved_out()) {
             reading.sample.moved_out = Some(processes::read_moved_out(files, *visibility, card));
@@ -196,15 +196,18 @@ impl Poller {
             let listed = reading.sample.kfd_use.map_or(0, |kfd_use| kfd_use.processes.checksum);
             let key = (listed, reading.outside_kfd_files() / (64 * MIB));
             reading.sample.unlisted =
-                self.unlisted.get(now, key, || processes::read_unlisted(files, *visibility, node, on_host));
+                self.unlisted.get(key, || processes::read_unlisted(files, *visibility, node, on_host));
         }
-        if let Some(needed) = reading.ram_needed(inputs) {
+    }
+
+    #[inline(always)]
+    fn read_ram(&self, shared: &Shared, inputs: Inputs, pool: &Bounds, reading: &mut Reading) {
+        let Shared { files, host, visibility, answers, .. } = shared;
+        let (profile, on_host) = (&self.profile, self.profile.pool.draws_on_host());
+        if let Some(needed) = reading.ram_needed(inputs, pool) {
             let read = || host.ram_parts(needed);
-            reading.sample.ram = if on_host || inputs == Inputs::All {
-                read()
-            } else {
-                self.ram_for_evicted.get(now, (), read)
-            };
+            reading.sample.ram =
+                if on_host || inputs == Inputs::All { read() } else { self.ram_for_evicted.get((), read) };
         }
         if reading.needs_kfd_ram_use(inputs) {
             let by_process =
@@ -218,17 +221,18 @@ impl Poller {
         if inputs == Inputs::All {
             reading.sample.memory_cgroup = cgroup::read_memory(files);
         } else if on_host {
-            reading.sample.memory_cgroup = host.recent_cgroup(now);
+            reading.sample.memory_cgroup = host.recent_cgroup();
         }
     }
 
     /// Few machines have such a limit, so the others look for a new one only now and then.
-    fn dmem(&self, shared: &Shared, now: Instant) -> Option<CgroupMemory> {
+    fn dmem(&self, shared: &Shared) -> Option<CgroupMemory> {
         let read = || cgroup::read_dmem(&shared.files, self.profile.card?);
-        if self.has_dmem_limit.get(now, (), || read().is_some()) { read() } else { None }
+        if self.has_dmem_limit.get((), || read().is_some()) { read() } else { None }
     }
 
     /// `None` if the runtime does not list this device, or has been shut down.
+    #[inline(always)]
     fn ask(&self, shared: &Shared, runtime: &hsa::Runtime) -> Option<RuntimeSample> {
         let key = AgentKey { gpu_id: self.profile.gpu_id.ok(), pci: self.profile.pci };
         let agent = runtime.agent(key, &self.agent_handle).ok()??;
@@ -237,6 +241,7 @@ impl Poller {
         Some(RuntimeSample { available: agent.available(), pool_size: first.pool_size, pinned })
     }
 
+    #[cold]
     fn measure(&self, shared: &Shared, agent: Agent<'_>) -> FirstSight {
         let pool_size = agent.pool_size().ok();
         // The runtime's figure and the files must be of one moment, so try again if it moved meanwhile.
@@ -250,8 +255,10 @@ impl Poller {
 
     fn with_pinned(&self, shared: &Shared, available: Fact<u64>, pool_size: Option<u64>) -> RuntimeSample {
         let runtime = RuntimeSample { available, pool_size, pinned: 0 };
-        let pinned = self.read_pools(shared, Inputs::All, Instant::now(), Some(runtime)).measure_pinned();
-        RuntimeSample { pinned: pinned.unwrap_or(0), ..runtime }
+        let mut reading = self.unread();
+        reading.sample.runtime = Some(runtime);
+        self.read_pools(shared, Inputs::All, &mut reading);
+        RuntimeSample { pinned: reading.measure_pinned().unwrap_or(0), ..runtime }
     }
 
     fn check(&self, shared: &Shared, reading: &Reading) -> Result<()> {
@@ -260,7 +267,7 @@ impl Poller {
             return Err(self.gone("was unplugged"));
         }
         if let Some(file) = &self.topology_generation {
-            let generation = file.read_word(parse::number).map_err(|fault| fault.error(GENERATION))?;
+            let generation = file.read_word(parse::decimal).map_err(|fault| fault.error(GENERATION))?;
             if shared.topology_generation != Ok(generation) {
                 return Err(self.gone("may have been repartitioned: KFD's topology has changed"));
             }
@@ -268,15 +275,21 @@ impl Poller {
         // A tree with no counters at all still shows sizes; a card whose counter is broken shows nothing sound.
         if self.profile.vram.is_ok()
             && !reading.use_is_known()
-            && let Some(input) = reading.missing_for_free().next()
+            && let Some(input) = reading.missing_for_free()
         {
             return Err(input.fault.error(input));
         }
         Ok(())
     }
 
+    #[cold]
     fn gone(&self, what: &str) -> Error {
         let name = self.profile.pci.map_or_else(|| "the GPU".to_owned(), |pci| format!("GPU {pci}"));
         Error::new(ErrorKind::DeviceGone, format!("{name} {what}; open the device again"))
     }
+}
+
+#[inline(always)]
+fn read_counter(file: &Option<PolledFile>) -> Fact<u64> {
+    file.as_ref().ok_or(Fault::Missing)?.read_word(parse::decimal)
 }

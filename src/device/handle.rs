@@ -10,14 +10,10 @@ use std::{
 
 use once_cell::race::OnceBox;
 
-use super::{amdgpu_poller, memory::DeviceMemory, shared::Shared, wddm_poller};
+use super::{memory::DeviceMemory, poller::Poller, shared::Shared};
 use crate::{
-    discovery::{self, Discovery, DriverDevice, Found, HipThread, Identity},
-    rules::{
-        driver::Inputs,
-        hip::context::Context,
-        reading::{DriverFacts, Reading},
-    },
+    discovery::{self, Discovery, Found, HipThread, Identity},
+    rules::{driver::Inputs, hip::access::HipAccess},
     sources::linux::lineage,
     types::{Allocator, Error, PciAddress, Result, Runtime, Selector, Severity, uuid},
 };
@@ -40,15 +36,10 @@ pub struct Device(Arc<Inner>);
 struct Inner {
     shared: Arc<Shared>,
     identity: Identity,
-    context: Context,
+    access: HipAccess,
     poller: Result<Poller>,
     name: OnceBox<String>,
-    was_opened: AtomicBool,
-}
-
-enum Poller {
-    Amdgpu(Box<amdgpu_poller::Poller>),
-    Wddm(Box<wddm_poller::Poller>),
+    was_polled: AtomicBool,
 }
 
 impl Device {
@@ -70,8 +61,9 @@ impl Device {
     /// # Errors
     /// `Unreadable` if nothing sound is left. After `DeviceGone`, open the device again.
     #[doc(alias = "hipMemGetInfo")]
+    #[inline]
     pub fn memory(&self) -> Result<DeviceMemory> {
-        self.poll(Inputs::Needed).map(DeviceMemory)
+        self.poll(Allocator::Hip, Inputs::Needed)
     }
 
     /// Like [`memory`](Self::memory), for another way to allocate. It reads a few more files.
@@ -88,7 +80,7 @@ impl Device {
     /// # Errors
     /// Those of `memory`.
     pub fn memory_for(&self, allocator: Allocator) -> Result<DeviceMemory> {
-        self.poll_for(allocator, Inputs::Needed).map(DeviceMemory)
+        self.poll(allocator, Inputs::Needed)
     }
 
     /// The `free` of [`memory`](Self::memory).
@@ -97,8 +89,8 @@ impl Device {
     /// Those of `memory`. Having no findings to warn with, it also fails where the reading is
     /// [incomplete](DeviceMemory::is_complete).
     pub fn free(&self) -> Result<u64> {
-        let reading = self.poll(Inputs::Needed)?;
-        reading.driver().incompleteness().map_or(Ok(reading.bounds.free), Err)
+        let memory = self.poll(Allocator::Hip, Inputs::Needed)?;
+        memory.0.driver().incompleteness().map_or(Ok(memory.free()), Err)
     }
 
     /// What this process holds of the device's pool. `None` is unknown: in a copied tree or a Linux snapshot, and
@@ -107,22 +99,13 @@ impl Device {
     /// # Errors
     /// Those of [`memory`](Self::memory).
     pub fn own_use(&self) -> Result<Option<u64>> {
-        self.poll(Inputs::Needed)?;
+        self.memory()?;
         let pid = self.0.shared.live.and_then(|_| lineage::this_process().ok()).map(|process| process.pid);
         Ok(self.use_by(pid, true, Allocator::Hip))
     }
 
-    /// `pid` is in this process's `/proc`. WDDM shows only this process's use, for which `is_own` is enough.
     pub(crate) fn use_by(&self, pid: Option<u32>, is_own: bool, allocator: Allocator) -> Option<u64> {
-        let Inner { shared, poller, .. } = &*self.0;
-        match poller.as_ref().ok()? {
-            Poller::Amdgpu(poller) => poller.use_by(shared, pid?, is_own, allocator),
-            Poller::Wddm(poller) => {
-                let is_caller =
-                    is_own && pid.is_none_or(|pid| lineage::this_process().is_ok_and(|own| own.pid == pid));
-                is_caller.then(|| poller.own_use(shared)).flatten()
-            }
-        }
+        self.0.poller.as_ref().ok()?.use_by(&self.0.shared, pid, is_own, allocator)
     }
 
     /// The product's name, from the machine's tables where they know it.
@@ -168,14 +151,9 @@ impl Device {
     }
 
     fn new(shared: &Arc<Shared>, Found { identity, context, device }: Found) -> Self {
-        let poller = device.map(|device| match device {
-            DriverDevice::Amdgpu(device) => {
-                Poller::Amdgpu(Box::new(amdgpu_poller::Poller::new(shared, *device, identity.agent.as_ref())))
-            }
-            DriverDevice::Wddm(device) => Poller::Wddm(Box::new(wddm_poller::Poller::new(*device, &context))),
-        });
-        let (shared, name, was_opened) = (Arc::clone(shared), OnceBox::new(), AtomicBool::new(false));
-        Self(Arc::new(Inner { shared, identity, context, poller, name, was_opened }))
+        let poller = device.map(|device| Poller::new(shared, device, identity.agent.as_ref(), &context));
+        let (shared, name, was_polled) = (Arc::clone(shared), OnceBox::new(), AtomicBool::new(false));
+        Self(Arc::new(Inner { shared, identity, access: context.access, poller, name, was_polled }))
     }
 
     pub(super) fn select<'a>(
@@ -183,7 +161,7 @@ impl Device {
         devices: &'a [Self],
         selector: &Selector,
     ) -> Result<(usize, &'a Self)> {
-        let gpus = devices.iter().map(|device| (&device.0.identity, device.0.context.access));
+        let gpus = devices.iter().map(|device| (&device.0.identity, device.0.access));
         let index = discovery::select(gpus, selector, &shared.answers.environment)?;
         Ok((
             index,
@@ -191,46 +169,46 @@ impl Device {
         ))
     }
 
-    /// Makes a first poll, which opens the device's files and tells a `tracing` subscriber what was found.
+    /// For a handle that the caller gets. The first poll opens files and may allocate, so it is made now.
     pub(crate) fn opened(&self) -> Result<&Self> {
-        if !self.0.was_opened.load(Ordering::Relaxed) && !self.0.was_opened.swap(true, Ordering::Relaxed) {
-            let pci = self.pci().map(tracing::field::display);
-            match self.poll(Inputs::Needed) {
-                Ok(reading) if tracing::enabled!(tracing::Level::WARN) => self.trace(&reading),
-                Ok(_) => {}
-                Err(error) => tracing::warn!(pci, %error, "cannot read the device"),
-            }
+        if !self.0.was_polled.load(Ordering::Relaxed) {
+            let _ = self.memory();
         }
         self.0.poller.as_ref().map(|_| self).map_err(Error::clone)
     }
 
-    fn trace(&self, reading: &Reading) {
+    /// The one poll.
+    #[inline(always)]
+    pub(crate) fn poll(&self, allocator: Allocator, inputs: Inputs) -> Result<DeviceMemory> {
+        if !self.0.was_polled.load(Ordering::Relaxed) {
+            self.log_once();
+        }
+        let poller = self.0.poller.as_ref().map_err(Error::clone)?;
+        let mut memory = DeviceMemory(poller.unread);
+        poller.fill(&self.0.shared, allocator, inputs, &mut memory.0)?;
+        Ok(memory)
+    }
+
+    /// Tells a `tracing` subscriber, if there is one, what was found.
+    #[cold]
+    fn log_once(&self) {
+        if self.0.was_polled.swap(true, Ordering::Relaxed) || !tracing::enabled!(tracing::Level::WARN) {
+            return;
+        }
         let pci = self.pci().map(tracing::field::display);
-        let (pool, memory) = (reading.driver().pool_name(), DeviceMemory(*reading));
+        let memory = match self.memory() {
+            Ok(memory) => memory,
+            Err(error) => return tracing::warn!(pci, %error, "cannot read the device"),
+        };
+        let pool = memory.0.driver().pool_name();
         tracing::debug!(pci, hip_ordinal = self.hip_ordinal(), %pool, ?memory, "opened the device");
-        for finding in reading.findings() {
+        for finding in memory.findings() {
             let (code, raw, corrected) = (finding.code(), finding.raw(), finding.corrected());
             match finding.severity() {
                 Severity::Warning => tracing::warn!(pci, code, raw, corrected, "{finding}"),
                 Severity::Info => tracing::info!(pci, code, raw, corrected, "{finding}"),
             }
         }
-    }
-
-    pub(crate) fn poll(&self, inputs: Inputs) -> Result<Reading> {
-        self.poll_for(Allocator::Hip, inputs)
-    }
-
-    /// The one poll.
-    pub(crate) fn poll_for(&self, allocator: Allocator, inputs: Inputs) -> Result<Reading> {
-        let Inner { shared, context, poller, .. } = &*self.0;
-        let inputs =
-            if allocator != Allocator::Hip || context.llama_uses_managed { Inputs::All } else { inputs };
-        let facts = match poller.as_ref().map_err(Error::clone)? {
-            Poller::Amdgpu(poller) => DriverFacts::Amdgpu(poller.poll(shared, inputs, allocator)?),
-            Poller::Wddm(poller) => DriverFacts::Wddm(poller.poll(shared, inputs, allocator)?),
-        };
-        Ok(Reading::new(facts, context))
     }
 
     pub(crate) fn sysfs_folder(&self) -> Option<&str> {

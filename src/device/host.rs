@@ -1,13 +1,11 @@
 //! Polls the host's RAM on Linux, seen through any container.
 
-use std::time::Instant;
-
-use super::recent::Recent;
+use super::recent::{ReadOnce, Recent};
 use crate::{
     facts::{
         Fact, Fault,
         amdgpu::Card,
-        host::{CgroupMemory, Host, HostRam, Meminfo, RamDetails, RamParts},
+        host::{CgroupMemory, HiddenHolders, Host, HostRam, Meminfo, RamDetails, RamParts, Zones},
     },
     rules::{self, ram::RamRule},
     sources::{
@@ -22,11 +20,14 @@ pub(crate) struct HostPoller {
     rule: RamRule,
     ram: Fact<u64>,
     page_size: u64,
+    packaged: bool,
     /// `None` where it is a container's.
     meminfo: Option<PolledFile>,
     nodes: Vec<(u32, PolledFile)>,
     /// Each card's folder, and its `mem_info_gtt_used`.
     gtt_counters: Vec<(String, PolledFile)>,
+    zones: ReadOnce<Fact<Zones>>,
+    holders: ReadOnce<HiddenHolders>,
     cgroup: Recent<Option<CgroupMemory>>,
 }
 
@@ -41,10 +42,13 @@ impl HostPoller {
             rule: RamRule::new(host),
             ram: rules::host::ram(host),
             page_size: host.page_size,
+            packaged: host.packaged,
             meminfo: (!rules::host::is_in_container(host))
                 .then(|| PolledFile::new(files, host::MEMINFO.to_owned())),
             nodes: host.numa_nodes.iter().map(node).collect(),
             gtt_counters: cards.iter().map(counter).collect(),
+            zones: ReadOnce::new(),
+            holders: ReadOnce::new(),
             cgroup: Recent::default(),
         }
     }
@@ -52,24 +56,29 @@ impl HostPoller {
     /// The other files are read only if meminfo alone does not show that `needed` bytes are free.
     pub fn ram_parts(&self, needed: u64) -> Fact<RamParts> {
         let meminfo = self.meminfo()?;
-        let at_least = self.rule.parts(&meminfo, &RamDetails::UNREAD)?;
-        if at_least.free_for_gtt() >= needed {
-            return Ok(at_least);
-        }
-        let mut details = RamDetails::UNREAD;
+        let details = RamDetails::of_zones_alone(self.zones(&meminfo)?);
+        let at_least = self.rule.parts(&meminfo, &details)?;
+        if at_least.free_for_gtt() >= needed { Ok(at_least) } else { self.all_ram_parts(meminfo, details) }
+    }
+
+    fn all_ram_parts(&self, meminfo: Meminfo, mut details: RamDetails) -> Fact<RamParts> {
+        let holders = self
+            .holders
+            .get(&self.files, |files| host::read_hidden_holders(files, self.packaged, self.page_size))?;
+        details.holders = holders;
         if self.rule.wants_own_mapped(&meminfo) {
             details.own_mapped = host::read_line(&self.files, host::OWN_STATUS, "RssFile");
         }
-        if self.rule.wants_zfs() {
+        if holders.has_zfs {
             details.zfs = host::read_zfs(&self.files);
         }
-        if !self.rule.wants_ttm_pool(&meminfo, 0) {
+        if !self.rule.wants_ttm_pool(&meminfo, &holders, 0) {
             return self.rule.parts(&meminfo, &details);
         }
         // A buffer made or freed between the two reads would look like pooled pages, so GTT is read on both sides of
         // meminfo, and the larger counts.
         let before = self.gtt_used(None);
-        if !before.is_ok_and(|gtt_used| self.rule.wants_ttm_pool(&meminfo, gtt_used)) {
+        if !before.is_ok_and(|gtt_used| self.rule.wants_ttm_pool(&meminfo, &holders, gtt_used)) {
             return self.rule.parts(&meminfo, &details);
         }
         details.compressed = host::read_zones(&self.files, self.page_size).map(|zones| zones.compressed);
@@ -78,6 +87,7 @@ impl HostPoller {
         self.rule.parts(&meminfo, &details)
     }
 
+    #[inline(always)]
     fn meminfo(&self) -> Fact<Meminfo> {
         if let Some(file) = &self.meminfo {
             return file.read(meminfo::of_host);
@@ -86,16 +96,25 @@ impl HostPoller {
         nodes.reduce(|a, b| Ok(a?.plus(b?))).unwrap_or(Err(Fault::Missing))
     }
 
+    /// The outer fault is a passing one, and the inner is the file's.
+    fn zones(&self, meminfo: &Meminfo) -> Fact<Fact<Zones>> {
+        if !RamRule::wants_zones(meminfo) {
+            return Ok(Err(Fault::NotRead));
+        }
+        self.zones.get(&self.files, |files| host::read_zones(files, self.page_size))
+    }
+
     pub fn node_available(&self, node: u32) -> Fact<u64> {
         let (_, file) = self.nodes.iter().find(|(number, _)| *number == node).ok_or(Fault::Missing)?;
-        file.read(meminfo::of_node).map(|meminfo| self.rule.of_node(&meminfo))
+        let meminfo = file.read(meminfo::of_node)?;
+        Ok(self.rule.of_node(&meminfo, self.zones(&meminfo)?))
     }
 
     /// The GTT of all cards, or of all but the one with the folder `except`.
     pub fn gtt_used(&self, except: Option<&str>) -> Fact<u64> {
         let mut sum = 0u64;
         for (_, file) in self.gtt_counters.iter().filter(|(folder, _)| Some(folder.as_str()) != except) {
-            match file.read_word(parse::number) {
+            match file.read_word(parse::decimal) {
                 Err(Fault::Gone | Fault::Missing) if except.is_some() => {}
                 used => sum = sum.saturating_add(used?),
             }
@@ -104,8 +123,8 @@ impl HostPoller {
     }
 
     /// For a finding only, since the memory cgroup bears on none of `hipMalloc`'s figures.
-    pub fn recent_cgroup(&self, now: Instant) -> Option<CgroupMemory> {
-        self.cgroup.get(now, (), || cgroup::read_memory(&self.files))
+    pub fn recent_cgroup(&self) -> Option<CgroupMemory> {
+        self.cgroup.get((), || cgroup::read_memory(&self.files))
     }
 
     pub fn ram(&self) -> HostRam {

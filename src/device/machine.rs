@@ -6,7 +6,7 @@ use super::{handle::Device, shared::Shared};
 use crate::{
     discovery::{Discovery, HipThread},
     rules,
-    types::{Error, HostMemory, Result, Runtime, Selector},
+    types::{HostMemory, Result, Runtime, Selector},
 };
 
 /// The AMD GPUs that were present when it was opened. Clones are cheap.
@@ -68,13 +68,18 @@ impl Machine {
         Device::select(&self.shared, &self.devices, selector)
     }
 
+    /// Like [`select`](Self::select), and quicker.
+    #[inline]
+    pub(crate) fn hip_device(&self, ordinal: usize) -> Result<&Device> {
+        match self.devices.iter().find(|device| device.hip_ordinal() == Some(ordinal)) {
+            Some(device) => Ok(device),
+            None => Ok(self.select(&ordinal.into())?.1),
+        }
+    }
+
     /// Unlike [`devices`](Self::devices), this polls none of them.
     pub(crate) fn all(&self) -> &[Device] {
         &self.devices
-    }
-
-    pub(crate) fn device_at(&self, index: usize) -> Result<&Device> {
-        self.devices.get(index).ok_or_else(|| Error::invalid(format!("there is no GPU {index}")))?.opened()
     }
 
     /// The place of HIP's device 0, or else of the first device.

@@ -8,6 +8,7 @@ mod host;
 mod machine;
 mod memory;
 mod options;
+mod poller;
 mod query;
 mod recent;
 mod shared;

@@ -3,18 +3,19 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{
-    cache::{self, Kept, Key},
+    cache::{self, Key},
     machine::Machine,
     memory::DeviceMemory,
 };
 use crate::{
     discovery::{Discovery, HipThread},
+    rules::driver::Inputs,
     sources::{
         fork::PerProcess,
         rocm::{hip::Hip, hsa_watch},
         wddm,
     },
-    types::{Error, ErrorKind, Result, Runtime},
+    types::{Allocator, Error, ErrorKind, Result, Runtime},
 };
 
 impl DeviceMemory {
@@ -34,7 +35,12 @@ impl DeviceMemory {
     /// # Errors
     /// Those of [`Device::open`](crate::Device::open) and [`Device::memory`](crate::Device::memory).
     pub fn query_device(ordinal: usize) -> Result<Self> {
-        cache::with(Key::ByMasks(ordinal), discover_without_hip, |kept| kept.device()?.memory())
+        cache::with(
+            Key::ByMasks(ordinal),
+            discover_without_hip,
+            #[inline(always)]
+            |machine| machine.hip_device(ordinal)?.poll(Allocator::Hip, Inputs::Needed),
+        )
     }
 
     /// Reads the calling thread's current HIP device, as `hipMemGetInfo` does.
@@ -86,11 +92,11 @@ fn hip_or_reading(ordinal: usize) -> Result<&'static Hip, Result<DeviceMemory>> 
 }
 
 fn query_through_hip(ordinal: usize) -> Result<DeviceMemory> {
-    with_hips_device(ordinal, |kept| kept.device()?.memory())
+    with_hips_device(ordinal, |machine| machine.hip_device(ordinal)?.memory())
 }
 
-/// Polls the device that HIP itself calls `ordinal`. The caller has seen that HIP has started.
-pub(crate) fn with_hips_device<T>(ordinal: usize, poll: impl Fn(&Kept) -> Result<T>) -> Result<T> {
+/// Lends the machine with HIP's own ordinals, to poll the device `ordinal`. The caller has seen that HIP has started.
+pub(crate) fn with_hips_device<T>(ordinal: usize, poll: impl Fn(&Machine) -> Result<T>) -> Result<T> {
     let discover = || {
         let discovery = Discovery::of_this_machine(Runtime::AskHip, HipThread::Callers)?;
         match discovery.answers.runtime.hip_failure() {
@@ -103,7 +109,7 @@ pub(crate) fn with_hips_device<T>(ordinal: usize, poll: impl Fn(&Kept) -> Result
 
 /// Uses this machine, which stays open between calls.
 pub fn with_machine<T>(call: impl Fn(&Machine) -> Result<T>) -> Result<T> {
-    cache::with(Key::Machine, discover_without_hip, |kept| call(&kept.machine))
+    cache::with(Key::Machine, discover_without_hip, call)
 }
 
 fn discover_without_hip() -> Result<Discovery> {

@@ -14,6 +14,7 @@ use crate::{
     },
     sources::{
         fork,
+        linux::lineage,
         rocm::hsa_watch::{self, Status},
     },
     types::{Allocator, Result},
@@ -30,7 +31,11 @@ impl Poller {
         })
     }
 
-    pub fn poll(&self, shared: &Shared, inputs: Inputs, allocator: Allocator) -> Result<Reading> {
+    pub fn unread(&self) -> Reading {
+        Reading { profile: self.0.profile, sample: Sample::EMPTY, allocator: Allocator::Hip }
+    }
+
+    pub fn poll(&self, shared: &Shared, inputs: Inputs) -> Result<Reading> {
         let WddmDevice { profile, handle, .. } = &self.0;
         if handle.is_some() && fork::inherited_dxcore() {
             return Err(forked_under_wsl());
@@ -50,11 +55,15 @@ impl Poller {
             sample.host_available = shared.windows_memory().map(|memory| memory.available);
         }
         profile.check(&sample)?;
-        Ok(Reading { profile: *profile, sample, allocator })
+        Ok(Reading { sample, ..self.unread() })
     }
 
-    pub fn own_use(&self, shared: &Shared) -> Option<u64> {
-        let Reading { profile, sample, .. } = self.poll(shared, Inputs::Needed, Allocator::Hip).ok()?;
+    /// Known only for this process, which `None` stands for.
+    pub fn use_by(&self, shared: &Shared, pid: Option<u32>) -> Option<u64> {
+        if pid.is_some_and(|pid| !lineage::this_process().is_ok_and(|own| own.pid == pid)) {
+            return None;
+        }
+        let Reading { profile, sample, .. } = self.poll(shared, Inputs::Needed).ok()?;
         profile.holdings(&sample).0
     }
 

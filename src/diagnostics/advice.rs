@@ -58,7 +58,7 @@ impl Machine {
         let (boot, processes) = (self.boot(), all_processes(self.shared()));
         let question =
             Question { allocator, names_the_device: false, model: None, card_ordinal: self.card_ordinal() };
-        self.devices().iter().map(|device| self.advise(device, question, &boot, &processes)).collect()
+        self.all().iter().map(|device| self.advise(device, question, &boot, &processes)).collect()
     }
 
     /// Advice for one device. Given the size of a `model`, it proposes only settings that would make that fit, and
@@ -74,11 +74,11 @@ impl Machine {
     ) -> Result<Advice> {
         let question =
             Question { allocator, names_the_device: true, model, card_ordinal: self.card_ordinal() };
-        self.advise(&self.device(device)?, question, &self.boot(), &all_processes(self.shared()))
+        self.advise(self.select(&device.into())?.1, question, &self.boot(), &all_processes(self.shared()))
     }
 
     fn card_ordinal(&self) -> Option<usize> {
-        self.devices().iter().filter(|device| !device.is_integrated()).filter_map(Device::hip_ordinal).min()
+        self.all().iter().filter(|device| !device.is_integrated()).filter_map(Device::hip_ordinal).min()
     }
 
     fn boot(&self) -> Boot {
@@ -94,13 +94,13 @@ impl Machine {
         processes: &dyn Deref<Target = Processes>,
     ) -> Result<Advice> {
         let shared = self.shared();
-        let reading = device.poll_for(question.allocator, Inputs::All)?;
+        let memory = device.poll(question.allocator, Inputs::All)?;
         let carveouts = match device.sysfs_folder() {
             Some(card) if device.is_integrated() => boot::read_carveout_menu(&shared.files, card),
             _ => CarveoutMenu::default(),
         };
         let (findings, remedies) = advise(&Situation {
-            reading: &reading,
+            reading: &memory.0,
             boot,
             carveouts: &carveouts,
             processes,
@@ -113,6 +113,6 @@ impl Machine {
             is_asked_about: question.names_the_device,
             model: question.model,
         });
-        Ok(Advice { memory: DeviceMemory(reading), raw: reading.raw_figures(), findings, remedies })
+        Ok(Advice { memory, raw: memory.0.raw_figures(), findings, remedies })
     }
 }

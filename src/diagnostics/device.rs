@@ -12,7 +12,7 @@ use crate::{
         files::Files,
         linux::{owners, processes},
     },
-    types::{Holder, Holders, Progress, RawFigures, Result, Verification, VerifyOptions},
+    types::{Allocator, Holder, Holders, Progress, RawFigures, Result, Verification, VerifyOptions},
 };
 
 /// A reading, and each source's figures from the same moment. HIP's are from when the device was opened.
@@ -32,8 +32,8 @@ impl Device {
     /// # Errors
     /// Those of [`memory`](Self::memory).
     pub fn compare(&self) -> Result<Comparison> {
-        let reading = self.poll(Inputs::All)?;
-        Ok(Comparison { memory: DeviceMemory(reading), raw: reading.raw_figures() })
+        let memory = self.poll(Allocator::Hip, Inputs::All)?;
+        Ok(Comparison { memory, raw: memory.0.raw_figures() })
     }
 
     /// Lists who holds this device's memory. It walks `/proc` and can briefly stall other GPU clients, so it
@@ -50,7 +50,7 @@ impl Device {
         processes: &dyn Deref<Target = Processes>,
         claims: &Claims<'_>,
     ) -> Result<Holders> {
-        let mut holders = self.poll(Inputs::All)?.driver().holders(processes);
+        let mut holders = self.poll(Allocator::Hip, Inputs::All)?.0.driver().holders(processes);
         name_owners(&self.shared().files, &mut holders.processes);
         holders.claims = claims.on_device(self);
         holders.blind_spots.extend(claims.caveat.clone());
@@ -79,7 +79,7 @@ impl Machine {
     /// [`Device::holders`] for each of [`devices`](Self::devices), from one walk of `/proc`.
     pub fn holders(&self) -> Vec<Result<Holders>> {
         let (processes, claims) = (all_processes(self.shared()), Claims::read(self.shared()));
-        self.devices().iter().map(|device| device.holders_among(&processes, &claims)).collect()
+        self.all().iter().map(|device| device.holders_among(&processes, &claims)).collect()
     }
 }
 

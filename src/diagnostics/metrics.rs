@@ -35,7 +35,7 @@ impl Machine {
     /// ```
     pub fn metrics(&self) -> String {
         let readings: Vec<_> =
-            self.devices().into_iter().map(|device| (device.memory().ok(), device)).collect();
+            self.all().iter().map(|device| (device.memory().ok(), device.clone())).collect();
         let mut page = Page { text: device_count(readings.len()), readings };
         page.gauge("up", "Whether the device could be read.", |_, memory| {
             vec![(Vec::new(), memory.is_some().into())]

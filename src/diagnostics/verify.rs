@@ -13,7 +13,7 @@ use crate::{
         linux::host,
         rocm::hip::{Buffer, Hip},
     },
-    types::{Error, ErrorKind, GIB, MIB, Progress, Result, Verification, VerifyOptions},
+    types::{Allocator, Error, ErrorKind, GIB, MIB, Progress, Result, Verification, VerifyOptions},
 };
 
 /// ROCr rounds every buffer up to this.
@@ -99,7 +99,7 @@ fn observe(device: &Device) -> Result<Observation> {
     // An APU under WSL2 spends Windows' RAM, of which the guest knows nothing.
     let sees_host = shared.answers.platform != Platform::Wsl || !device.is_integrated();
     Ok(Observation {
-        reading: device.poll(Inputs::All)?,
+        reading: device.poll(Allocator::Hip, Inputs::All)?.0,
         host_available: shared.host_ram().available.ok().filter(|_| sees_host),
         swap_free: host::read_line(&shared.files, host::MEMINFO, "SwapFree").ok(),
     })

@@ -26,7 +26,7 @@ use crate::{
 
 pub(super) fn read_driver(files: &Files) -> Driver {
     // First, so that a change during the rest is noticed later.
-    let generation = files.read(format_args!("{}", kfd::GENERATION), parse::number);
+    let generation = files.read_word(format_args!("{}", kfd::GENERATION), parse::decimal);
     let listing = kfd::read_nodes(files);
     let topology = listing.as_ref().map(drop).map_err(|&fault| fault);
     let (mut nodes, mut kfd_ram) = (Vec::new(), None);

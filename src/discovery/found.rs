@@ -9,7 +9,8 @@ use crate::{
         amdgpu::{self, topology::Gpu},
         hip::{
             access::HipAccess,
-            context::{Caps, Context, HipFigures, MANAGED_VARIABLE},
+            caps::Caps,
+            context::{Context, HipFigures, MANAGED_VARIABLE},
             masks,
             ordinals::{Candidate, Ordinal},
         },

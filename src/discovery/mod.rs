@@ -18,8 +18,8 @@ pub(crate) use self::{
 };
 use crate::{
     facts::{Answers, Platform, amdgpu::Driver, host::Host},
-    rules::hip::ordinals,
-    sources::{self, files::Files, os, rocm::environment},
+    rules::{self, hip::ordinals},
+    sources::{files::Files, linux, os, rocm::environment},
     types::{Error, Result, Runtime},
 };
 
@@ -81,7 +81,7 @@ impl Discovery {
                 (answers, Some(runtime))
             }
         };
-        let host = sources::linux::host::read(&files, driver.kfd_ram, answers.page_size);
+        let host = read_host(&files, &driver, answers.page_size);
         let listed = match answers.platform {
             Platform::Linux => amdgpu::list(&files, &driver, &host),
             Platform::Wsl | Platform::Windows => wddm::list(&answers, handles),
@@ -104,6 +104,16 @@ impl Discovery {
     pub fn no_gpu(&self) -> Error {
         absence::explain(&self.files, self.answers.platform, &self.driver, self.live.is_some())
     }
+}
+
+fn read_host(files: &Files, driver: &Driver, page_size: u64) -> Host {
+    let mut host = linux::host::read(files, driver.kfd_ram, page_size);
+    if rules::host::needs_numa_nodes(&host, &driver.cards) {
+        host.numa_nodes = linux::host::read_numa_nodes(files);
+    }
+    let are_all_discrete = !driver.cards.is_empty() && driver.cards.iter().all(|card| card.has_board_info);
+    host.sets_gtt_size = !are_all_discrete && linux::boot::sets_gtt_size(files);
+    host
 }
 
 fn platform(files: &Files, has_amdgpu: bool) -> Platform {

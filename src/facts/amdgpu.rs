@@ -38,10 +38,11 @@ pub(crate) struct Card {
     pub compute_partition: Option<String>,
     /// Partitions draw on their memory partition undivided.
     pub shares_partition_memory: bool,
-    /// Major, minor and revision.
+    /// An APU's: major, minor and revision.
     pub graphics_core: Option<[u32; 3]>,
     /// The sizes that an APU's firmware offers for the carve-out.
     pub carveout_options: Vec<u64>,
+    /// An APU's.
     pub numa_node: Option<u32>,
     /// The kernel may switch it off when it is idle: that is allowed, and it drives no display.
     pub may_sleep: bool,

@@ -8,28 +8,32 @@ pub(crate) struct Host {
     pub meminfo_total: Fact<u64>,
     /// A FUSE file, such as LXC's, is mounted over `/proc/meminfo`.
     pub meminfo_is_fuse: bool,
-    /// Each NUMA node's number and `MemTotal`.
+    /// Each NUMA node's number and `MemTotal`, if a rule needs them.
     pub numa_nodes: Vec<(u32, u64)>,
     /// The RAM that KFD saw when it loaded.
     pub kfd_ram: Option<u64>,
-    pub zones: Fact<Zones>,
     /// `pages_limit` of TTM, the kernel's memory manager for GPUs, in bytes.
     pub ttm_limit: Option<u64>,
-    /// TTM's `page_pool_size`, in bytes.
-    pub ttm_pool_limit: Option<u64>,
     pub page_size: u64,
     /// The driver is AMD's packaged one, whose TTM module is `amdttm`.
     pub packaged: bool,
     /// `amdgpu.no_system_mem_limit` is set.
     pub no_system_limit: bool,
-    /// `amdgpu.gttsize` is set.
+    /// `amdgpu.gttsize` is set, on a machine that may have an APU.
     pub sets_gtt_size: bool,
-    pub has_zfs: bool,
-    pub has_zram: bool,
-    /// Another vendor's GPU driver or a balloon may hold RAM that no line of `/proc/meminfo` shows.
-    pub has_unlisted_holder: bool,
     /// `/proc` is mounted with `hidepid`, and hides other users' processes from this one.
     pub hides_processes: bool,
+}
+
+/// What may hold RAM that no line of `/proc/meminfo` shows.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct HiddenHolders {
+    /// TTM's `page_pool_size`, in bytes.
+    pub ttm_pool_limit: Option<u64>,
+    pub has_zfs: bool,
+    pub has_zram: bool,
+    /// Another vendor's GPU driver, or a balloon.
+    pub has_others: bool,
 }
 
 /// `/proc/zoneinfo`, summed over the zones.
@@ -92,6 +96,8 @@ impl Meminfo {
 /// The inputs beside meminfo. Each is read only where it can change the answer.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct RamDetails {
+    pub zones: Fact<Zones>,
+    pub holders: HiddenHolders,
     /// The files that the calling process has mapped.
     pub own_mapped: Fact<u64>,
     pub compressed: Fact<u64>,
@@ -101,12 +107,16 @@ pub(crate) struct RamDetails {
 }
 
 impl RamDetails {
-    pub const UNREAD: Self = Self {
-        own_mapped: Err(Fault::NotRead),
-        compressed: Err(Fault::NotRead),
-        gtt_used: Err(Fault::NotRead),
-        zfs: Err(Fault::NotRead),
-    };
+    pub fn of_zones_alone(zones: Fact<Zones>) -> Self {
+        Self {
+            zones,
+            holders: HiddenHolders::default(),
+            own_mapped: Err(Fault::NotRead),
+            compressed: Err(Fault::NotRead),
+            gtt_used: Err(Fault::NotRead),
+            zfs: Err(Fault::NotRead),
+        }
+    }
 }
 
 /// ZFS's own cache of files, the ARC.

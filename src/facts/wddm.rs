@@ -1,7 +1,7 @@
 //! What the D3DKMT calls answered. All but `Sample` is part of the snapshot format.
 #![cfg_attr(not(feature = "serde"), allow(dead_code, reason = "some answers are only recorded"))]
 
-use super::{Fact, host::HostRam};
+use super::{Fact, Fault, host::HostRam};
 
 #[derive(Debug, Clone)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -75,4 +75,14 @@ pub(crate) struct Sample {
     /// The RAM of the system that the process runs in, which under WSL2 is the guest.
     pub process_ram: Option<HostRam>,
     pub runtime_started: bool,
+}
+
+impl Sample {
+    pub const EMPTY: Self = Self {
+        budgets: [Err(Fault::NotRead); 2],
+        resident: [Err(Fault::NotRead); 2],
+        host_available: Err(Fault::NotRead),
+        process_ram: None,
+        runtime_started: false,
+    };
 }

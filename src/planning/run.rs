@@ -8,7 +8,7 @@ use super::{
     weigh::ResolvedPlan,
 };
 use crate::{
-    device::{Device, DeviceMemory, Machine, with_hips_device},
+    device::{DeviceMemory, Machine, with_hips_device},
     sources::claims::{HeldFile, Location},
     types::{Allocator, Error, ErrorKind, Figures, Result, Selector},
 };
@@ -36,20 +36,6 @@ pub fn allowance(
     allocator: Allocator,
 ) -> Result<(DeviceMemory, Figures)> {
     let (index, device) = machine.select(&device.into())?;
-    allowance_of(machine, index, device, allocator)
-}
-
-/// Like [`allowance`], for the device that a started HIP calls `ordinal`.
-pub fn hip_allowance(ordinal: usize, allocator: Allocator) -> Result<(DeviceMemory, Figures)> {
-    with_hips_device(ordinal, |kept| allowance_of(&kept.machine, kept.index, kept.device()?, allocator))
-}
-
-fn allowance_of(
-    machine: &Machine,
-    index: usize,
-    device: &Device,
-    allocator: Allocator,
-) -> Result<(DeviceMemory, Figures)> {
     let claims = Claims::read(machine.shared());
     if let Some((size, left)) = claims.inherited(device, allocator) {
         let memory = device.memory_for(allocator)?;
@@ -70,4 +56,9 @@ fn allowance_of(
         figures.obtainable = figures.obtainable.saturating_sub(taken.max(on_device)).max(figures.free);
     }
     Ok((memory, figures))
+}
+
+/// Like [`allowance`], for the device that a started HIP calls `ordinal`.
+pub fn hip_allowance(ordinal: usize, allocator: Allocator) -> Result<(DeviceMemory, Figures)> {
+    with_hips_device(ordinal, |machine| allowance(machine, ordinal, allocator))
 }

@@ -7,7 +7,7 @@ use crate::{
     device::{Device, Machine},
     rules::{
         driver::Inputs,
-        fit::{Accounts, Demand, HostDemand, Payer},
+        fit::{Accounts, Demand, DeviceName, HostDemand, Payer},
     },
     types::{Allocator, Result},
 };
@@ -83,9 +83,9 @@ impl<'a> ResolvedPlan<'a> {
             } else {
                 Inputs::Needed
             };
-            let reading = match device.opened().and_then(|device| device.poll_for(allocator, inputs)) {
+            let reading = match device.poll(allocator, inputs) {
                 Err(_) if bytes.is_none() => continue,
-                reading => reading?,
+                memory => memory?.0,
             };
             demands.push(Demand {
                 payer,
@@ -101,10 +101,6 @@ impl<'a> ResolvedPlan<'a> {
     }
 }
 
-pub(super) fn name(device: &Device) -> String {
-    match (device.hip_ordinal(), device.pci()) {
-        (Some(ordinal), _) => format!("device {ordinal}"),
-        (None, Some(pci)) => format!("device {pci}"),
-        (None, None) => "device".to_owned(),
-    }
+pub(super) fn name(device: &Device) -> DeviceName {
+    DeviceName { hip_ordinal: device.hip_ordinal(), pci: device.pci() }
 }

@@ -1,22 +1,50 @@
 //! Charges a plan's parts to the pools that they draw on, so that shared memory is spent once.
 
+use std::fmt;
+
 use super::{
     pools::{Draw, PoolId, SharedPool, in_dedicated},
     reading::Reading,
 };
 use crate::{
     facts::host::HostRam,
-    types::{Allocator, Error, Fit, PoolFit, Result},
+    types::{Allocator, Error, Fit, PciAddress, PoolFit, Result},
 };
 
 /// A device's place in the machine, and an allocator.
 pub(crate) type Payer = (usize, Allocator);
 
+/// What a sentence calls a device.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct DeviceName {
+    pub hip_ordinal: Option<usize>,
+    pub pci: Option<PciAddress>,
+}
+
+impl fmt::Display for DeviceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.hip_ordinal, self.pci) {
+            (Some(ordinal), _) => write!(f, "device {ordinal}"),
+            (None, Some(pci)) => write!(f, "device {pci}"),
+            (None, None) => f.write_str("device"),
+        }
+    }
+}
+
+impl DeviceName {
+    fn with(self, allocator: Allocator) -> String {
+        match allocator {
+            Allocator::Hip => self.to_string(),
+            Allocator::Vulkan => format!("{self} (Vulkan)"),
+            allocator => format!("{allocator} memory"),
+        }
+    }
+}
+
 /// What is asked of one device through one allocator.
 pub(crate) struct Demand {
     pub payer: Payer,
-    /// The device's name in a sentence.
-    pub device: String,
+    pub device: DeviceName,
     pub reading: Reading,
     /// By the plan; `None` where only others' claims ask for anything.
     pub bytes: Option<u64>,
@@ -34,26 +62,35 @@ pub(crate) struct HostDemand {
 
 impl Demand {
     fn name(&self) -> String {
-        match self.payer.1 {
-            Allocator::Hip => self.device.clone(),
-            Allocator::Vulkan => format!("{} (Vulkan)", self.device),
-            allocator => format!("{allocator} memory"),
-        }
+        self.device.with(self.payer.1)
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Key {
-    Own(Payer),
-    Buffer(Payer),
+    Own(Payer, DeviceName),
+    Buffer(Payer, DeviceName),
     Shared(PoolId),
     HostRam,
     Cgroup,
 }
 
+impl Key {
+    fn kind_and_name(self) -> (&'static str, String) {
+        match self {
+            Self::Own((_, allocator), device) => (PoolFit::DEVICE, device.with(allocator)),
+            Self::Buffer((_, allocator), device) => {
+                (PoolFit::LARGEST_BUFFER, format!("one buffer on {}", device.with(allocator)))
+            }
+            Self::Shared(pool) => (PoolFit::SHARED, pool.to_string()),
+            Self::HostRam => (PoolFit::HOST, "host RAM".to_owned()),
+            Self::Cgroup => (PoolFit::CGROUP, "memory cgroup".to_owned()),
+        }
+    }
+}
+
 struct Account {
     key: Key,
-    name: String,
     free: u64,
     /// The most that `free` can become.
     size: u64,
@@ -68,10 +105,9 @@ struct Account {
 }
 
 impl Account {
-    fn new(key: Key, name: String, free: u64, size: u64) -> Self {
+    fn new(key: Key, free: u64, size: u64) -> Self {
         Self {
             key,
-            name,
             free,
             size,
             requested: 0,
@@ -85,7 +121,8 @@ impl Account {
     fn charge(&mut self, demand: &Demand, split: Split, draw: Draw) {
         let (requested, claimed) = split.part(demand, draw);
         self.claimed = self.claimed.saturating_add(claimed);
-        self.matters |= claimed > 0;
+        // A claim through the plan's own device and allocator shows in that one's account already.
+        self.matters |= claimed > 0 && (demand.bytes.is_none() || draw != Draw::All);
         if demand.bytes.is_some() {
             self.requested = self.requested.saturating_add(requested);
             // Dedicated memory is no limit, since what does not fit there overflows.
@@ -162,8 +199,7 @@ impl Accounts {
         let split = self.split(demand, &pools);
         if demand.bytes.is_some() {
             let mut own = Account::new(
-                Key::Own(demand.payer),
-                demand.name(),
+                Key::Own(demand.payer, demand.device),
                 reading.bounds.free,
                 reading.free_when_idle(),
             );
@@ -177,25 +213,23 @@ impl Accounts {
         }
         for SharedPool { id, free, size, draw } in pools {
             let key = Key::Shared(id);
-            if self.find(key).is_none() {
-                self.accounts.push(Account::new(key, id.to_string(), free, size));
-            }
             if let Some(account) = self.accounts.iter_mut().find(|account| account.key == key) {
                 account.free = account.free.min(free);
                 account.charge(demand, split, draw);
+            } else {
+                let mut account = Account::new(key, free, size);
+                account.charge(demand, split, draw);
+                self.accounts.push(account);
             }
         }
         split
     }
 
-    fn find(&self, key: Key) -> Option<&Account> {
-        self.accounts.iter().find(|account| account.key == key)
-    }
-
     fn split(&self, demand: &Demand, pools: &[SharedPool]) -> Split {
         let Some(free) = demand.reading.driver().dedicated_free() else { return Split::default() };
         let dedicated = pools.iter().find(|pool| pool.draw == Draw::Dedicated);
-        let earlier = dedicated.and_then(|pool| self.find(Key::Shared(pool.id)));
+        let earlier = dedicated
+            .and_then(|pool| self.accounts.iter().find(|account| account.key == Key::Shared(pool.id)));
         let taken = earlier.map_or(0, |account| {
             let margin = if account.keeps_margin { self.margin } else { 0 };
             account.requested.saturating_add(account.claimed).saturating_add(margin)
@@ -215,12 +249,7 @@ impl Accounts {
                 // KFD's limit on one host buffer is what it has left, which can rise.
                 let size =
                     if demand.payer.1.takes_process_memory() { demand.reading.bounds.usable } else { limit };
-                let account = Account::new(
-                    Key::Buffer(demand.payer),
-                    format!("one buffer on {}", demand.name()),
-                    limit,
-                    size,
-                );
+                let account = Account::new(Key::Buffer(demand.payer, demand.device), limit, size);
                 self.accounts.push(Account { requested: demand.largest_buffer, matters: true, ..account });
             }
             None => self.caveats.push(format!(
@@ -244,14 +273,9 @@ impl Accounts {
             keeps_margin: host.bytes.is_some(),
             ..account
         };
-        let mut in_ram = asked(Account::new(
-            Key::HostRam,
-            "host RAM".to_owned(),
-            available,
-            ram.total.unwrap_or(u64::MAX),
-        ));
+        let mut in_ram = asked(Account::new(Key::HostRam, available, ram.total.unwrap_or(u64::MAX)));
         (in_ram.claimed, in_ram.matters) = (host.claimed, true);
-        let mut in_cgroup = asked(Account::new(Key::Cgroup, "memory cgroup".to_owned(), 0, 0));
+        let mut in_cgroup = asked(Account::new(Key::Cgroup, 0, 0));
         for (demand, split, draw) in devices {
             in_ram.charge(demand, split, draw);
             // GTT is not charged to a memory cgroup.
@@ -276,15 +300,10 @@ impl Accounts {
         let accounts = std::mem::take(&mut self.accounts);
         let pool_fit = |account: Account| {
             let (needed, unclaimed) = (self.needed(&account), account.free.saturating_sub(account.claimed));
+            let (kind, name) = account.key.kind_and_name();
             PoolFit {
-                kind: match account.key {
-                    Key::Own(_) => PoolFit::DEVICE,
-                    Key::Buffer(_) => PoolFit::LARGEST_BUFFER,
-                    Key::Shared(_) => PoolFit::SHARED,
-                    Key::HostRam => PoolFit::HOST,
-                    Key::Cgroup => PoolFit::CGROUP,
-                },
-                name: account.name,
+                kind,
+                name,
                 requested: account.requested,
                 available: account.free,
                 claimed: account.claimed,

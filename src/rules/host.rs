@@ -1,15 +1,15 @@
 //! The host's RAM, seen through whatever a container puts in the way.
 
-use super::near;
 use crate::{
     facts::{
         Fact, Fault,
-        host::{Host, HostRam, Zones},
+        amdgpu::Card,
+        host::{Host, HostRam},
     },
     types::{GIB, HostMemory, Result},
 };
 
-fn numa_total(host: &Host) -> Option<u64> {
+pub(super) fn numa_total(host: &Host) -> Option<u64> {
     host.numa_nodes.iter().map(|&(_, total)| total).reduce(u64::saturating_add)
 }
 
@@ -17,7 +17,19 @@ fn numa_total(host: &Host) -> Option<u64> {
 fn meminfo_is_smaller(host: &Host) -> bool {
     let Ok(shown) = host.meminfo_total else { return false };
     let mut witnesses = [numa_total(host), host.kfd_ram].into_iter().flatten().peekable();
-    witnesses.peek().is_some() && witnesses.all(|total| total > shown.saturating_add(shown / 50))
+    witnesses.peek().is_some() && witnesses.all(|total| is_more(total, shown))
+}
+
+fn is_more(witness: u64, shown: u64) -> bool {
+    witness > shown.saturating_add(shown / 50)
+}
+
+/// The nodes stand in for a `/proc/meminfo` that is in doubt, and an MI300A allocates from one of them.
+pub(crate) fn needs_numa_nodes(host: &Host, cards: &[Card]) -> bool {
+    let kfd_agrees = host
+        .meminfo_total
+        .is_ok_and(|shown| shown > 0 && host.kfd_ram.is_some_and(|ram| !is_more(ram, shown)));
+    host.meminfo_is_fuse || !kfd_agrees || cards.iter().any(|card| card.numa_node.is_some())
 }
 
 pub(crate) fn ram(host: &Host) -> Fact<u64> {
@@ -32,12 +44,6 @@ pub(crate) fn ram(host: &Host) -> Fact<u64> {
 /// Whether `/proc/meminfo` is a container's, so that the NUMA nodes' files must be summed in its place.
 pub(crate) fn is_in_container(host: &Host) -> bool {
     host.meminfo_is_fuse || meminfo_is_smaller(host)
-}
-
-/// The zones count only if they describe the same RAM as the NUMA nodes do.
-pub(crate) fn trusted_zones(host: &Host) -> Zones {
-    let same_ram = |zones: &Zones| numa_total(host).is_some_and(|total| near(zones.managed, total));
-    host.zones.ok().filter(same_ram).unwrap_or_default()
 }
 
 /// What a program in this process's cgroup can take.
@@ -69,11 +75,6 @@ mod tests {
         Host {
             meminfo_total: Ok(meminfo),
             meminfo_is_fuse: false,
-            zones: Err(Fault::NotRead),
-            ttm_pool_limit: None,
-            has_zfs: false,
-            has_zram: false,
-            has_unlisted_holder: false,
             hides_processes: false,
             numa_nodes,
             kfd_ram,

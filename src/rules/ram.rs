@@ -1,10 +1,10 @@
 //! The RAM that a GPU can have. `MemAvailable` is wrong for that in both directions.
 
-use super::host;
+use super::{host, near};
 use crate::{
     facts::{
         Fact, Fault,
-        host::{Host, Meminfo, RamDetails, RamParts, Zones},
+        host::{HiddenHolders, Host, Meminfo, RamDetails, RamParts, Zones},
     },
     types::{GIB, MIB},
 };
@@ -13,44 +13,39 @@ use crate::{
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct RamRule {
     ram: u64,
-    watermarks: Zones,
     numa_nodes: u64,
-    cma_size: Fact<u64>,
-    ttm_pool_limit: Option<u64>,
-    has_zfs: bool,
-    has_zram: bool,
-    has_unlisted_holder: bool,
+    numa_total: Option<u64>,
 }
 
 impl RamRule {
     pub fn new(host: &Host) -> Self {
-        let ram = host::ram(host).unwrap_or(u64::MAX);
         Self {
-            ram,
-            watermarks: host::trusted_zones(host),
+            ram: host::ram(host).unwrap_or(u64::MAX),
             numa_nodes: host.numa_nodes.len().max(1) as u64,
-            cma_size: host
-                .zones
-                .and_then(|zones| if zones.cma < ram { Ok(zones.cma) } else { Err(Fault::Implausible) }),
-            ttm_pool_limit: host.ttm_pool_limit,
-            has_zfs: host.has_zfs,
-            has_zram: host.has_zram,
-            has_unlisted_holder: host.has_unlisted_holder,
+            numa_total: host::numa_total(host),
         }
     }
 
-    /// Details that were not read leave the result too low, never too high.
+    /// The zones have the watermarks, which a file without `MemAvailable` needs, and the size of the CMA blocks. A
+    /// kernel that can have such blocks shows `CmaTotal`, so a whole file without that line needs neither.
+    pub fn wants_zones(meminfo: &Meminfo) -> bool {
+        let is_whole = meminfo.available.is_some() && meminfo.unaccounted.is_some();
+        !is_whole || meminfo.cma_total.is_some() || meminfo.cma_free > 0
+    }
+
+    /// Details other than the zones that were not read leave the result too low, never too high.
     pub fn parts(&self, meminfo: &Meminfo, details: &RamDetails) -> Fact<RamParts> {
-        let available = meminfo.available.unwrap_or_else(|| self.estimate_available(meminfo, 1));
+        let available =
+            meminfo.available.unwrap_or_else(|| self.estimate_available(meminfo, details.zones, 1));
         let counted_pool = meminfo.gpu_reclaim.unwrap_or(0);
         let unavailable =
             self.ram.checked_sub(available.saturating_add(counted_pool)).ok_or(Fault::Implausible)?;
-        let (cma_size, cma_fault) = self.cma_size(meminfo);
+        let (cma_size, cma_fault) = self.cma_size(meminfo, details.zones);
         let in_cma = in_cma(meminfo, available, cma_size, cma_fault.is_some());
         let zfs = details.zfs.ok().filter(|cache| cache.size <= unavailable);
         let zfs = zfs.map_or(0, |cache| cache.size.saturating_sub(cache.minimum));
         let estimate = self.estimate_ttm_pool(meminfo, details).unwrap_or(0).min(unavailable - zfs);
-        let (sure, unsure) = if self.has_unlisted_holder { (0, estimate) } else { (estimate, 0) };
+        let (sure, unsure) = if details.holders.has_others { (0, estimate) } else { (estimate, 0) };
         Ok(RamParts {
             available,
             in_cma,
@@ -66,23 +61,29 @@ impl RamRule {
     }
 
     /// What one NUMA node has available.
-    pub fn of_node(&self, meminfo: &Meminfo) -> u64 {
-        self.estimate_available(meminfo, self.numa_nodes).saturating_add(meminfo.gpu_reclaim.unwrap_or(0))
+    pub fn of_node(&self, meminfo: &Meminfo, zones: Fact<Zones>) -> u64 {
+        self.estimate_available(meminfo, zones, self.numa_nodes)
+            .saturating_add(meminfo.gpu_reclaim.unwrap_or(0))
     }
 
     /// The kernel's `si_mem_available`, for a file without `MemAvailable` that covers one of `shares` equal parts.
-    fn estimate_available(&self, meminfo: &Meminfo, shares: u64) -> u64 {
-        let yielded = |cache: u64| cache - (cache / 2).min(self.watermarks.low / shares);
+    fn estimate_available(&self, meminfo: &Meminfo, zones: Fact<Zones>, shares: u64) -> u64 {
+        // The zones count only if they describe the same RAM as the NUMA nodes do.
+        let same_ram = |zones: &Zones| self.numa_total.is_some_and(|total| near(zones.managed, total));
+        let watermarks = zones.ok().filter(same_ram).unwrap_or_default();
+        let yielded = |cache: u64| cache - (cache / 2).min(watermarks.low / shares);
         let caches = yielded(meminfo.page_cache.unwrap_or(0)).saturating_add(yielded(meminfo.reclaimable));
-        meminfo.free.saturating_add(caches).saturating_sub(self.watermarks.reserve / shares)
+        meminfo.free.saturating_add(caches).saturating_sub(watermarks.reserve / shares)
     }
 
     /// `CmaTotal` leaves out the blocks that kexec handover reserves, so only the zones have the whole size. Without
     /// them it is at least what meminfo shows, and the fault says that it may be more.
-    fn cma_size(&self, meminfo: &Meminfo) -> (u64, Option<Fault>) {
+    fn cma_size(&self, meminfo: &Meminfo, zones: Fact<Zones>) -> (u64, Option<Fault>) {
+        let in_zones = zones
+            .and_then(|zones| if zones.cma < self.ram { Ok(zones.cma) } else { Err(Fault::Implausible) });
         let shown = meminfo.cma_total.unwrap_or(0);
-        let size = self.cma_size.unwrap_or(0).max(shown);
-        let fault = match self.cma_size {
+        let size = in_zones.unwrap_or(0).max(shown);
+        let fault = match in_zones {
             Err(Fault::NotRecorded) => None,
             Ok(_) => (meminfo.cma_free > size).then_some(Fault::Implausible),
             Err(Fault::Missing) => (meminfo.cma_free > size).then_some(Fault::Missing),
@@ -106,13 +107,9 @@ impl RamRule {
         if mapped > programs_code { mapped.min(meminfo.page_cache.unwrap_or(u64::MAX)) } else { 0 }
     }
 
-    pub fn wants_zfs(&self) -> bool {
-        self.has_zfs
-    }
-
-    pub fn wants_ttm_pool(&self, meminfo: &Meminfo, gtt_used: u64) -> bool {
+    pub fn wants_ttm_pool(&self, meminfo: &Meminfo, holders: &HiddenHolders, gtt_used: u64) -> bool {
         meminfo.gpu_reclaim.is_none()
-            && self.ttm_pool_limit.is_some()
+            && holders.ttm_pool_limit.is_some()
             && meminfo
                 .unaccounted
                 .is_some_and(|unaccounted| unaccounted.saturating_sub(gtt_used) > self.noise())
@@ -127,13 +124,13 @@ impl RamRule {
     /// `GPUReclaim` nothing counts them, so they are the RAM that nothing else accounts for.
     fn estimate_ttm_pool(&self, meminfo: &Meminfo, details: &RamDetails) -> Option<u64> {
         let compressed = match details.compressed {
-            Err(Fault::Missing) if !self.has_zram && !meminfo.has_swap => 0,
+            Err(Fault::Missing) if !details.holders.has_zram && !meminfo.has_swap => 0,
             compressed => compressed.ok()?,
         };
-        let zfs = if self.has_zfs { details.zfs.ok()?.size } else { 0 };
+        let zfs = if details.holders.has_zfs { details.zfs.ok()?.size } else { 0 };
         let held = [details.gtt_used.ok()?, compressed, zfs, self.noise()];
         let left = held.into_iter().fold(meminfo.unaccounted?, u64::saturating_sub);
-        Some(left.min(self.ttm_pool_limit?)).filter(|_| meminfo.gpu_reclaim.is_none())
+        Some(left.min(details.holders.ttm_pool_limit?)).filter(|_| meminfo.gpu_reclaim.is_none())
     }
 }
 
@@ -168,16 +165,8 @@ impl RamParts {
 #[cfg(test)]
 #[test]
 fn caches_yield_all_but_the_low_watermark() {
-    let rule = RamRule {
-        ram: 4000,
-        watermarks: Zones { reserve: 200, low: 100, ..Zones::default() },
-        numa_nodes: 1,
-        cma_size: Ok(0),
-        ttm_pool_limit: None,
-        has_zfs: false,
-        has_zram: false,
-        has_unlisted_holder: false,
-    };
+    let rule = RamRule { ram: 4000, numa_nodes: 1, numa_total: Some(4000) };
+    let zones = Zones { managed: 4000, reserve: 200, low: 100, ..Zones::default() };
     let meminfo = Meminfo { free: 1000, page_cache: Some(500), reclaimable: 40, ..Meminfo::default() };
-    assert_eq!(rule.of_node(&meminfo), 1000 + 400 + 20 - 200);
+    assert_eq!(rule.of_node(&meminfo, Ok(zones)), 1000 + 400 + 20 - 200);
 }

@@ -34,10 +34,26 @@ impl DriverFacts {
 }
 
 impl Reading {
-    pub fn new(facts: DriverFacts, context: &Context) -> Self {
-        let driver = facts.driver();
-        let context = context.for_allocator(driver.allocator());
-        Self { bounds: context.caps.apply(driver.bounds(), driver.pool_size()), facts, context }
+    /// A reading whose facts are still to be polled.
+    pub fn unread(facts: DriverFacts, context: &Context) -> Self {
+        let bounds = Bounds { total: 0, usable: 0, obtainable: 0, free: 0, limit: Limit::Vram };
+        Self { bounds, facts, context: *context }
+    }
+
+    /// Works out the figures, once the facts are in. `hip` has the driver's figures for `hipMalloc`.
+    #[inline(always)]
+    pub fn conclude(&mut self, allocator: Allocator, hip: Bounds) {
+        self.bounds = hip;
+        if allocator != Allocator::Hip {
+            match &mut self.facts {
+                DriverFacts::Amdgpu(reading) => reading.allocator = allocator,
+                DriverFacts::Wddm(reading) => reading.allocator = allocator,
+            }
+            self.context.drop_what_is_hips(allocator);
+            self.bounds = self.driver().bounds();
+        } else if self.context.caps.lower_figures() {
+            self.bounds = self.context.caps.apply(hip, self.driver().pool_size());
+        }
     }
 
     pub fn driver(&self) -> &dyn DriverReading {
@@ -59,11 +75,8 @@ impl Reading {
     pub fn findings(&self) -> Vec<Finding> {
         let driver = self.driver();
         let mut findings = driver.findings(&self.context);
-        findings.extend(self.context.findings(
-            &driver.bounds(),
-            driver.pool_size(),
-            driver.runtime_started(),
-        ));
+        findings.extend(self.context.findings(driver.runtime_started()));
+        findings.extend(self.context.caps.findings(&driver.bounds(), driver.pool_size()));
         findings.sort_by_key(|finding| Reverse(finding.severity()));
         findings
     }

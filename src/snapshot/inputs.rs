@@ -6,7 +6,7 @@ use crate::{
     facts::processes::Visibility,
     sources::{
         files::Files,
-        linux::{boot, cgroup, host, kfd_use, processes},
+        linux::{amdgpu, boot, cgroup, host, kfd_use, processes},
     },
 };
 
@@ -30,12 +30,13 @@ const MODULE_PARAMETERS: [(&str, &[&str]); 3] = [
     ("amdttm", TTM_PARAMETERS),
 ];
 
-const CARD_FILES: [&str; 13] = [
+const CARD_FILES: [&str; 14] = [
     "mem_info_vram_used",
     "mem_info_gtt_used",
     "mem_info_vis_vram_total",
     "mem_info_vis_vram_used",
     "device",
+    "numa_node",
     "revision",
     "product_name",
     "current_memory_partition",
@@ -59,6 +60,7 @@ pub(super) fn record(discovery: &Discovery) {
     }
     for card in &driver.cards {
         CARD_FILES.iter().for_each(|name| read(&format!("{}/{name}", card.dir)));
+        amdgpu::read_graphics_core(files, &card.dir);
     }
     for node in &driver.nodes {
         read(&format!("{}/mem_banks/0/used_memory", node.dir));
@@ -69,6 +71,8 @@ pub(super) fn record(discovery: &Discovery) {
     if gpus.is_empty() {
         discovery.no_gpu();
     }
+    host::read_numa_nodes(files);
+    host::read_hidden_holders(files, host.packaged, host.page_size);
     boot::read(files);
     record_cgroups(files);
     record_processes(files, processes::visibility(files, host));

@@ -30,6 +30,7 @@ impl<T: Default + Sync> PerProcess<T> {
         Self(AtomicPtr::new(ptr::null_mut()), PhantomData)
     }
 
+    #[inline]
     pub fn get(&self) -> &'static T {
         loop {
             let current = self.0.load(Ordering::Acquire);
@@ -39,11 +40,16 @@ impl<T: Default + Sync> PerProcess<T> {
             {
                 return value;
             }
-            let fresh = Box::into_raw(Box::new((depth(), T::default())));
-            if self.0.compare_exchange(current, fresh, Ordering::AcqRel, Ordering::Acquire).is_err() {
-                // SAFETY: another thread was first, so nobody else has seen this box.
-                drop(unsafe { Box::from_raw(fresh) });
-            }
+            self.replace(current);
+        }
+    }
+
+    #[cold]
+    fn replace(&self, stale: *mut (u32, T)) {
+        let fresh = Box::into_raw(Box::new((depth(), T::default())));
+        if self.0.compare_exchange(stale, fresh, Ordering::AcqRel, Ordering::Acquire).is_err() {
+            // SAFETY: another thread was first, so nobody else has seen this box.
+            drop(unsafe { Box::from_raw(fresh) });
         }
     }
 }

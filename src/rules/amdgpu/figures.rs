@@ -76,7 +76,7 @@ impl Reading {
 
     /// Whether any account of the pool's use could be read.
     pub fn use_is_known(&self) -> bool {
-        self.pool_free().is_some() || self.kfd_available().is_some()
+        self.kfd_available().is_some() || self.pool_free().is_some()
     }
 
     /// The figures by the pool and KFD alone.
@@ -105,7 +105,11 @@ impl Reading {
     }
 
     pub(super) fn hip_bounds(&self) -> Bounds {
-        let mut bounds = self.pool_bounds();
+        self.beyond_pool(self.pool_bounds())
+    }
+
+    /// Lowers the pool's figures to what the host's RAM and a dmem cgroup allow.
+    pub fn beyond_pool(&self, mut bounds: Bounds) -> Bounds {
         if self.profile.pool.draws_on_host() {
             self.cap_by_ram(&mut bounds);
         } else {

@@ -86,8 +86,19 @@ impl Reading {
         if self.profile.in_container { Input::NumaNodes } else { Input::HostAvailable }
     }
 
-    /// The inputs whose lack may leave `free` too high.
-    pub fn missing_for_free(&self) -> impl Iterator<Item = MissingInput> {
+    /// The first input whose lack may leave `free` too high.
+    pub fn missing_for_free(&self) -> Option<MissingInput> {
+        let mut first = None;
+        self.each_missing_for_free(|input| first = first.or(Some(input)));
+        first
+    }
+
+    fn each_missing_for_free(&self, mut visit: impl FnMut(MissingInput)) {
+        let mut check = |input, matters, fault| {
+            if let Some(missing) = self.missing(input, matters, fault) {
+                visit(missing);
+            }
+        };
         let Self { profile, sample, .. } = self;
         let by_hips_rule = self.follows_hips_rule();
         let in_process = self.allocator.takes_process_memory();
@@ -101,29 +112,18 @@ impl Reading {
             ),
             false => (!in_process, !in_process && on_host),
         };
-        [
-            self.missing(Input::VramUsed, in_vram, self.vram_used().err()),
-            self.missing(Input::GttUsed, in_gtt, self.gtt_used().err()),
-            self.missing(Input::KfdUse, lacks_kfd_use && self.free_needs_kfd_use(), sample.kfd_use.err()),
-            self.missing(self.ram_input(), on_host, sample.ram.err()),
-            self.missing(Input::OtherCards, on_host && !in_process, self.other_cards_gtt().err()),
-            self.missing(Input::NumaNodes, by_hips_rule, sample.local_node.err()),
-            self.missing(
-                Input::Dmem,
-                !(in_process || by_hips_rule && on_host),
-                sample.dmem.and_then(|dmem| dmem.free.err()),
-            ),
-            self.missing(Input::GttTotal, in_gtt, profile.gtt.err()),
-            self.missing(Input::Ram, in_process, profile.machine.ram.err()),
-            self.missing(Input::KfdUse, in_process && profile.in_kfd, sample.kfd_ram_use.err()),
-            self.missing(
-                Input::MemoryCgroup,
-                in_process,
-                sample.memory_cgroup.and_then(|cgroup| cgroup.free.err()),
-            ),
-        ]
-        .into_iter()
-        .flatten()
+        check(Input::VramUsed, in_vram, self.vram_used().err());
+        check(Input::GttUsed, in_gtt, self.gtt_used().err());
+        check(Input::KfdUse, lacks_kfd_use && self.free_needs_kfd_use(), sample.kfd_use.err());
+        check(self.ram_input(), on_host, sample.ram.err());
+        check(Input::OtherCards, on_host && !in_process, self.other_cards_gtt().err());
+        check(Input::NumaNodes, by_hips_rule, sample.local_node.err());
+        let is_in_vram = !(in_process || by_hips_rule && on_host);
+        check(Input::Dmem, is_in_vram, sample.dmem.and_then(|dmem| dmem.free.err()));
+        check(Input::GttTotal, in_gtt, profile.gtt.err());
+        check(Input::Ram, in_process, profile.machine.ram.err());
+        check(Input::KfdUse, in_process && profile.in_kfd, sample.kfd_ram_use.err());
+        check(Input::MemoryCgroup, in_process, sample.memory_cgroup.and_then(|cgroup| cgroup.free.err()));
     }
 
     /// Every missing input, with the way that the figures may err.
@@ -187,10 +187,11 @@ impl Reading {
                 "the card is taken to be asleep, and free may be too low",
             ),
         ];
-        let for_free =
-            self.missing_for_free().map(|input| input.finding("free and obtainable may be too high"));
-        for_free
-            .chain(others.into_iter().filter_map(|(input, effect)| Some(input?.finding(effect))))
-            .collect()
+        let mut findings = Vec::new();
+        self.each_missing_for_free(|input| {
+            findings.push(input.finding("free and obtainable may be too high"))
+        });
+        findings.extend(others.into_iter().filter_map(|(input, effect)| Some(input?.finding(effect))));
+        findings
     }
 }

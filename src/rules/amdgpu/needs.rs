@@ -3,7 +3,7 @@
 use super::{pool::Pool, reading::Reading};
 use crate::{
     facts::{Fault, amdgpu::Power},
-    rules::driver::Inputs,
+    rules::{bounds::Bounds, driver::Inputs},
     types::MIB,
 };
 
@@ -59,12 +59,11 @@ impl Reading {
     }
 
     /// How much RAM would leave the figures as they are; `None` if RAM does not bear on them.
-    pub fn ram_needed(&self, inputs: Inputs) -> Option<u64> {
-        let bounds = self.pool_bounds();
+    pub fn ram_needed(&self, inputs: Inputs, pool: &Bounds) -> Option<u64> {
         match inputs {
             Inputs::All => Some(u64::MAX),
-            _ if self.profile.pool.draws_on_host() => Some(bounds.obtainable),
-            _ => Some(bounds.obtainable - bounds.free).filter(|&evicted| evicted > NEGLIGIBLE / 2),
+            _ if self.profile.pool.draws_on_host() => Some(pool.obtainable),
+            _ => Some(pool.obtainable - pool.free).filter(|&evicted| evicted > NEGLIGIBLE / 2),
         }
     }
 

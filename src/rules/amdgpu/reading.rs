@@ -61,11 +61,11 @@ impl DriverReading for Reading {
     }
 
     fn is_complete(&self) -> bool {
-        self.missing_for_free().next().is_none()
+        self.missing_for_free().is_none()
     }
 
     fn incompleteness(&self) -> Option<Error> {
-        self.missing_for_free().next().map(|input| input.fault.error(input))
+        self.missing_for_free().map(|input| input.fault.error(input))
     }
 
     fn findings(&self, context: &Context) -> Vec<Finding> {

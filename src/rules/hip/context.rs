@@ -1,10 +1,13 @@
-//! HIP's side of a reading, on every platform: the user's caps, and HIP's own figures.
+//! HIP's side of a reading, on every platform: whether HIP can reach the device, and HIP's own figures.
 
-use super::{access::HipAccess, masks::atol};
+use super::{
+    access::HipAccess,
+    caps::{Caps, percent_of},
+};
 use crate::{
-    facts::{Environment, Fact, Platform, ShortText},
+    facts::{Fact, Platform, ShortText},
     rules::{bounds::Bounds, near},
-    types::{Allocator, Finding, Limit, MIB, Severity, Size, codes},
+    types::{Allocator, Finding, MIB, Severity, Size, codes},
 };
 
 /// The first queue's 140 MiB of scratch, and an allowance for code objects and library workspaces.
@@ -16,45 +19,6 @@ pub(crate) const SOUND_ROCM: &str =
 
 /// llama.cpp looks only at whether this is set.
 pub(crate) const MANAGED_VARIABLE: &str = "GGML_CUDA_ENABLE_UNIFIED_MEMORY";
-
-/// The limits that a user sets on purpose.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Caps {
-    heap_percent: Option<u8>,
-    single_percent: Option<u8>,
-    pub hidden: u64,
-    resource_cache_mib: Option<u32>,
-}
-
-impl Caps {
-    pub fn new(environment: &Environment) -> Self {
-        let number = |name: &str| environment.get(name).map(|value| atol(value));
-        // HIP keeps these in unsigned variables, so a negative value is a huge one.
-        let percent = |name| number(name).map(|value| (value as u32).min(100) as u8);
-        Self {
-            heap_percent: percent("GPU_MAX_HEAP_SIZE").filter(|&percent| percent < 100),
-            single_percent: percent("GPU_SINGLE_ALLOC_PERCENT"),
-            resource_cache_mib: number("GPU_RESOURCE_CACHE_SIZE").map(|mib| mib as u32),
-            hidden: number("HIP_HIDDEN_FREE_MEM").map_or(0, |mib| (mib as u64).saturating_mul(MIB)),
-        }
-    }
-
-    /// `pool` is the size that HIP's total is a percentage of.
-    pub fn apply(&self, mut figures: Bounds, pool: u64) -> Bounds {
-        if self.hidden > 0 {
-            figures.obtainable = figures.obtainable.saturating_sub(self.hidden);
-            figures.cap_free(figures.free.saturating_sub(self.hidden), Limit::UserCap);
-        }
-        if let Some(percent) = self.heap_percent {
-            figures.cap_usable(percent_of(pool, percent), Limit::UserCap);
-        }
-        figures
-    }
-}
-
-fn percent_of(bytes: u64, percent: u8) -> u64 {
-    (u128::from(bytes) * u128::from(percent) / 100) as u64
-}
 
 /// HIP's answers when the device was opened.
 #[derive(Debug, Clone, Copy)]
@@ -88,13 +52,11 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    /// HIP's caps bear only on `hipMalloc`, and nothing of HIP's bears on Vulkan.
-    pub fn for_allocator(&self, allocator: Allocator) -> Self {
-        let uncapped = Self { caps: Caps::default(), llama_uses_managed: false, ..*self };
-        match allocator {
-            Allocator::Hip => *self,
-            Allocator::Pinned | Allocator::Managed => uncapped,
-            Allocator::Vulkan => Self { access: HipAccess::Open, failure: None, ..uncapped },
+    /// For another allocator. HIP's caps bear only on `hipMalloc`, and nothing of HIP's bears on Vulkan.
+    pub fn drop_what_is_hips(&mut self, allocator: Allocator) {
+        (self.caps, self.llama_uses_managed) = (Caps::default(), false);
+        if allocator == Allocator::Vulkan {
+            (self.access, self.failure) = (HipAccess::Open, None);
         }
     }
 
@@ -146,7 +108,7 @@ impl Context {
         findings
     }
 
-    pub fn findings(&self, uncapped: &Bounds, pool: u64, runtime_started: bool) -> Vec<Finding> {
+    pub fn findings(&self, runtime_started: bool) -> Vec<Finding> {
         let mut findings = self.doubts();
         findings.extend(self.access.finding().filter(|_| self.access == HipAccess::Hidden));
         if let Some(failure) = self.failure.filter(|_| !(self.failure_is_hsas && runtime_started)) {
@@ -156,26 +118,6 @@ impl Context {
                 true => finding.with_remedy("Set HSA_ENABLE_DXG_DETECTION=1: before ROCm 7.13, HIP sees no GPU under WSL2 without it."),
                 false => finding,
             });
-        }
-        if let Some(percent) = self.caps.heap_percent {
-            let cap = percent_of(pool, percent);
-            let message = format!(
-                "GPU_MAX_HEAP_SIZE={percent} holds usable to {}, though hipMalloc would go past it.",
-                Size(cap)
-            );
-            findings.push(
-                Finding::info(codes::USER_CAP, message).values(uncapped.usable, uncapped.usable.min(cap)),
-            );
-        }
-        if self.caps.hidden > 0 {
-            let message = format!(
-                "HIP_HIDDEN_FREE_MEM hides {} of obtainable and free, though hipMalloc would use it.",
-                Size(self.caps.hidden)
-            );
-            findings.push(
-                Finding::info(codes::USER_CAP, message)
-                    .values(uncapped.free, uncapped.free.saturating_sub(self.caps.hidden)),
-            );
         }
         findings
     }

@@ -42,6 +42,7 @@ impl KeptFile {
         Ok(())
     }
 
+    #[inline(always)]
     pub fn with<T>(
         &self,
         open: impl FnOnce() -> Fact<File>,
@@ -58,6 +59,7 @@ impl KeptFile {
     }
 
     /// Keeps a copy of a newly opened file in place of `lost`, if there is a high number for it.
+    #[cold]
     fn reopen(&self, lost: u64, opened: Fact<File>) -> Fact<File> {
         let opened = opened.and_then(|file| Ok((file.metadata().map_err(os::fault)?.ino(), file)));
         let (inode, file) = match (opened, self.tied_to) {

@@ -8,7 +8,7 @@ mod polled;
 mod recording;
 
 use std::{
-    fmt::Arguments,
+    fmt::{Arguments, Display},
     io::Read,
     path::PathBuf,
     sync::{
@@ -29,6 +29,9 @@ const MAX_FILE: usize = 4 << 20;
 
 /// The most that sysfs puts in one file, and that one read of a file in `/proc` gives.
 const PAGE: usize = 4096;
+
+/// Room for a file of one number or word.
+const WORD: usize = 64;
 
 /// Clones share one source.
 #[derive(Debug, Clone)]
@@ -102,10 +105,25 @@ impl Files {
 
     /// Parses a file that is no longer than a page.
     pub fn read<T>(&self, path: Arguments<'_>, parse: impl FnOnce(&str) -> Fact<T>) -> Fact<T> {
-        let Mode::Disk = self.0.mode else { return self.stored(path, read_whole, parse) };
-        let mut buffer = [0; PAGE];
-        let len = self.on_disk_at(path, |path| os::read_at(&os::open(path)?, &mut buffer, 0))?;
-        parse(as_text(&buffer, len)?)
+        self.read_into(&mut [0; PAGE], path, |bytes| parse(as_text(bytes)?))
+    }
+
+    /// For a file of one number or word.
+    pub fn read_word<T>(&self, path: Arguments<'_>, parse: impl FnOnce(&[u8]) -> Fact<T>) -> Fact<T> {
+        self.read_into(&mut [0; WORD], path, parse)
+    }
+
+    fn read_into<T>(
+        &self,
+        buffer: &mut [u8],
+        path: Arguments<'_>,
+        parse: impl FnOnce(&[u8]) -> Fact<T>,
+    ) -> Fact<T> {
+        let Mode::Disk = self.0.mode else {
+            return self.stored(path, read_whole, |text| parse(text.as_bytes()));
+        };
+        let len = self.on_disk_at(path, |path| os::read_at(&os::open(path)?, buffer, 0))?;
+        parse(unpadded(buffer, len))
     }
 
     /// Visits the lines of a longer file.
@@ -120,10 +138,10 @@ impl Files {
             let len = os::read_at(&file, room, offset as u64)?;
             let filled = carried + len;
             if len == 0 {
-                return as_text(&buffer, filled)?.lines().try_for_each(visit);
+                return as_text(unpadded(&buffer, filled))?.lines().try_for_each(visit);
             }
             let whole = buffer.iter().take(filled).rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
-            as_text(&buffer, whole)?.lines().try_for_each(&mut visit)?;
+            as_text(unpadded(&buffer, whole))?.lines().try_for_each(&mut visit)?;
             buffer.copy_within(whole..filled, 0);
             (carried, offset) = (filled - whole, offset + len);
         }
@@ -171,8 +189,14 @@ impl Files {
         self.on_disk_at(path, |path| os::read_link(path, look))
     }
 
-    pub fn exists(&self, path: &str) -> bool {
-        self.check(path, |path| path.metadata().map(drop).map_err(os::fault)).is_ok()
+    pub fn exists(&self, path: impl Display) -> bool {
+        self.check(path, os::exists).is_ok()
+    }
+
+    /// Whether a path leads to `/proc`'s own file, with nothing mounted over it. False where that cannot be told.
+    pub fn is_procs_own(&self, path: &str) -> bool {
+        matches!(self.0.mode, Mode::Disk)
+            && self.on_disk_at(format_args!("{path}"), os::is_on_procfs) == Ok(true)
     }
 
     /// Whether a device node could be opened for use, without opening it. Under another root there is
@@ -181,13 +205,15 @@ impl Files {
         self.check(path, |path| if self.0.root.is_some() { Err(Fault::NotRead) } else { os::may_use(path) })
     }
 
-    fn check(&self, path: &str, test: impl FnOnce(&OsPath) -> Fact<()>) -> Fact<()> {
+    fn check(&self, path: impl Display, test: impl FnOnce(&OsPath) -> Fact<()>) -> Fact<()> {
         match self.0.mode {
             Mode::Disk => self.on_disk_at(format_args!("{path}"), test),
             _ => self.stored(format_args!("{path}"), |path| test(path).map(|()| String::new()), |_| Ok(())),
         }
     }
 
+    /// The path takes a page of the stack, which would otherwise become part of every caller's frame.
+    #[inline(never)]
     fn on_disk_at<T>(&self, path: Arguments<'_>, call: impl FnOnce(&OsPath) -> Fact<T>) -> Fact<T> {
         self.counted(os::with_path(self.0.root.as_deref(), path, call))
     }
@@ -232,10 +258,18 @@ fn is_under_root(path: &str) -> bool {
         && !path.ends_with(".ids")
 }
 
-/// Copies of sysfs may be padded with NUL.
-fn as_text(buffer: &[u8], len: usize) -> Fact<&str> {
-    let text = str::from_utf8(buffer.get(..len).unwrap_or_default()).map_err(|_| Fault::Malformed)?;
-    Ok(text.trim_end_matches('\0'))
+/// What was read into a buffer. Copies of sysfs may be padded with NUL.
+#[inline]
+fn unpadded(buffer: &[u8], len: usize) -> &[u8] {
+    let mut bytes = buffer.get(..len).unwrap_or_default();
+    while let [rest @ .., 0] = bytes {
+        bytes = rest;
+    }
+    bytes
+}
+
+fn as_text(bytes: &[u8]) -> Fact<&str> {
+    str::from_utf8(bytes).map_err(|_| Fault::Malformed)
 }
 
 fn read_whole(path: &OsPath) -> Fact<String> {

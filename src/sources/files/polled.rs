@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use super::{Files, Mode, PAGE, as_text, descriptor::KeptFile};
+use super::{Files, Mode, PAGE, WORD, as_text, descriptor::KeptFile, unpadded};
 use crate::{facts::Fact, sources::os};
 
 /// A short file that stays open from its first read on. The kernel writes its text anew for each read at offset 0,
@@ -33,20 +33,33 @@ impl PolledFile {
     }
 
     /// For a file of one number or word.
-    pub fn read_word<T>(&self, parse: impl FnOnce(&str) -> Fact<T>) -> Fact<T> {
-        self.read_into(&mut [0; 64], parse)
+    #[inline(always)]
+    pub fn read_word<T>(&self, parse: impl FnOnce(&[u8]) -> Fact<T>) -> Fact<T> {
+        self.read_into(&mut [0; WORD], parse)
     }
 
+    #[inline(always)]
     pub fn read<T>(&self, parse: impl FnOnce(&str) -> Fact<T>) -> Fact<T> {
-        self.read_into(&mut [0; PAGE], parse)
+        self.read_into(&mut [0; PAGE], |bytes| parse(as_text(bytes)?))
     }
 
-    fn read_into<T>(&self, buffer: &mut [u8], parse: impl FnOnce(&str) -> Fact<T>) -> Fact<T> {
-        let Some(kept) = &self.kept else { return self.files.read(format_args!("{}", self.path), parse) };
-        let len = kept.with(|| self.open(), |file| os::read_at(file, buffer, 0))?;
-        parse(as_text(buffer, len)?)
+    #[inline(always)]
+    fn read_into<T>(&self, buffer: &mut [u8], parse: impl FnOnce(&[u8]) -> Fact<T>) -> Fact<T> {
+        let Some(kept) = &self.kept else { return self.read_recorded(parse) };
+        let len = kept.with(
+            || self.open(),
+            #[inline(always)]
+            |file| os::read_at(file, buffer, 0),
+        )?;
+        parse(unpadded(buffer, len))
     }
 
+    #[cold]
+    fn read_recorded<T>(&self, parse: impl FnOnce(&[u8]) -> Fact<T>) -> Fact<T> {
+        self.files.read(format_args!("{}", self.path), |text| parse(text.as_bytes()))
+    }
+
+    #[cold]
     fn open(&self) -> Fact<File> {
         self.files.on_disk_at(format_args!("{}", self.path), os::open)
     }

@@ -6,6 +6,7 @@ use std::{
     io::{Cursor, Write},
 };
 
+use super::{PAGE, as_text, unpadded};
 use crate::facts::{Fact, Fault};
 
 #[derive(Debug, Clone)]
@@ -24,9 +25,9 @@ impl Default for Recording {
 
 impl Recording {
     pub(super) fn get(&self, path: Arguments<'_>) -> Fact<&str> {
-        let mut name = Cursor::new([0; super::PAGE]);
+        let mut name = Cursor::new([0; PAGE]);
         name.write_fmt(path).map_err(|_| Fault::Missing)?;
-        let name = super::as_text(name.get_ref(), name.position() as usize)?;
+        let name = as_text(unpadded(name.get_ref(), name.position() as usize))?;
         match self.files.get(name) {
             Some(content) => content.as_deref().map_err(|&fault| fault),
             None => Err((self.unlisted)(name)),

@@ -82,13 +82,21 @@ fn was_unbound(files: &Files, node: &Node, properties: &NodeProperties, has_coun
 }
 
 pub(crate) fn has_other_vendors_gpu(files: &Files) -> bool {
-    files.numbered(DRM, "card").unwrap_or_default().into_iter().any(|number| {
-        let uevent = files.text(&format!("{DRM}/card{number}/device/uevent")).unwrap_or_default();
-        match line_after(&uevent, "DRIVER=") {
-            Some(driver) => driver != "amdgpu" && !DISPLAY_DRIVERS.contains(&driver),
-            None => files.word(&format!("{DRM}/card{number}/device/vendor")).is_some_and(|id| id != "0x1002"),
-        }
-    })
+    let is_other_driver = |driver: &str| driver != "amdgpu" && !DISPLAY_DRIVERS.contains(&driver);
+    let mut found = false;
+    let _ = files.each_number(format_args!("{DRM}"), "card", |number| {
+        let by_driver = files.read(format_args!("{DRM}/card{number}/device/uevent"), |uevent| {
+            line_after(uevent, "DRIVER=").map(is_other_driver).ok_or(Fault::Missing)
+        });
+        let by_vendor = |_| {
+            files.read(format_args!("{DRM}/card{number}/device/vendor"), |id| {
+                Ok(!["", "0x1002"].contains(&id.trim()))
+            })
+        };
+        found |= by_driver.or_else(by_vendor) == Ok(true);
+        Ok(())
+    });
+    found
 }
 
 /// Unlike a connector's `status`, its `enabled` does not wake the card.
@@ -103,34 +111,37 @@ fn drives_a_display(files: &Files, card: u32) -> bool {
 }
 
 /// Parses `power/runtime_status`.
-pub(crate) fn power(text: &str) -> Fact<Power> {
+pub(crate) fn power(text: &[u8]) -> Fact<Power> {
     match text.trim_ascii() {
-        "active" | "unsupported" => Ok(Power::Awake),
-        "suspended" | "suspending" | "resuming" => Ok(Power::Asleep),
+        b"active" | b"unsupported" => Ok(Power::Awake),
+        b"suspended" | b"suspending" | b"resuming" => Ok(Power::Asleep),
         _ => Err(Fault::Malformed),
     }
 }
 
 fn has_counters(files: &Files, dir: &str) -> bool {
-    let total = |pool| files.read(format_args!("{dir}/mem_info_{pool}_total"), parse::number);
+    let total = |pool| files.read_word(format_args!("{dir}/mem_info_{pool}_total"), parse::decimal);
     ["vram", "gtt"].into_iter().any(|pool| !matches!(total(pool), Err(Fault::Missing | Fault::NotRecorded)))
 }
 
 fn read_card(files: &Files, dir: String, pci: Option<PciAddress>, device_id: Option<u32>) -> Card {
-    let number = |name: &str| -> Fact<u64> { files.read(format_args!("{dir}/{name}"), parse::number) };
+    let number = |name: &str| -> Fact<u64> { files.read_word(format_args!("{dir}/{name}"), parse::decimal) };
     let word = |name: &str| files.word(&format!("{dir}/{name}"));
-    let carveout_options = word("uma/carveout_options").unwrap_or_default();
+    let has_board_info = files.exists(format_args!("{dir}/board_info"));
+    // The driver shows `board_info` only for a discrete card, which needs none of the facts that tell an APU.
+    let may_be_apu = !has_board_info;
+    let carveout_options = may_be_apu.then(|| word("uma/carveout_options")).flatten().unwrap_or_default();
     Card {
         pci,
         device_id: device_id.or_else(|| hexadecimal(&word("device")?)?.try_into().ok()),
         vram_total: number("mem_info_vram_total"),
         gtt_total: number("mem_info_gtt_total"),
-        has_board_info: files.exists(&format!("{dir}/board_info")),
-        compute_partition: word("current_compute_partition"),
+        has_board_info,
         shares_partition_memory: word("compute_partition_mem_alloc_mode").is_some_and(|mode| mode == "ALL"),
-        graphics_core: read_graphics_core(files, &dir),
+        compute_partition: word("current_compute_partition"),
+        graphics_core: may_be_apu.then(|| read_graphics_core(files, &dir)).flatten(),
         carveout_options: carveout_options.lines().filter_map(carveout_option).collect(),
-        numa_node: number("numa_node").ok().and_then(|node| node.try_into().ok()),
+        numa_node: may_be_apu.then(|| number("numa_node").ok()?.try_into().ok()).flatten(),
         may_sleep: word("power/control").is_some_and(|control| control == "auto")
             && word("power/runtime_status").is_some_and(|status| status != "unsupported"),
         dir,
@@ -138,10 +149,11 @@ fn read_card(files: &Files, dir: String, pci: Option<PciAddress>, device_id: Opt
 }
 
 /// `GC` is a link to the block's hardware id, 11, and copies of the tree lose links.
-fn read_graphics_core(files: &Files, dir: &str) -> Option<[u32; 3]> {
+pub(crate) fn read_graphics_core(files: &Files, dir: &str) -> Option<[u32; 3]> {
     ["GC", "11"].into_iter().find_map(|block| {
         let part = |name: &str| {
-            let part = files.read(format_args!("{dir}/ip_discovery/die/0/{block}/0/{name}"), parse::number);
+            let part =
+                files.read_word(format_args!("{dir}/ip_discovery/die/0/{block}/0/{name}"), parse::decimal);
             u32::try_from(part.ok()?).ok()
         };
         Some([part("major")?, part("minor")?, part("revision")?])

@@ -34,7 +34,7 @@ pub(crate) fn read(files: &Files) -> Boot {
     let has_tool = |name: &str| {
         ["/usr/sbin", "/usr/bin", "/usr/local/bin"]
             .iter()
-            .any(|folder| files.exists(&format!("{folder}/{name}")))
+            .any(|folder| files.exists(format_args!("{folder}/{name}")))
     };
     Boot {
         settings,
@@ -63,7 +63,7 @@ pub(crate) fn sets_gtt_size(files: &Files) -> bool {
 pub(crate) fn read_carveout_menu(files: &Files, card: &str) -> CarveoutMenu {
     let options = files.text(&format!("{card}/uma/carveout_options")).unwrap_or_default();
     let entry = |line: &str| Some((line.split_once(':')?.0.trim().parse().ok()?, carveout_option(line)?));
-    let chosen = files.read(format_args!("{card}/uma/carveout"), parse::number);
+    let chosen = files.read_word(format_args!("{card}/uma/carveout"), parse::decimal);
     CarveoutMenu {
         // The firmware picks the size for an automatic entry, whatever the line says.
         entries: options.lines().filter(|line| !line.contains("Auto")).filter_map(entry).collect(),

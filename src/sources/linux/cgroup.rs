@@ -85,7 +85,7 @@ fn limit_in(file: Fact<Option<u64>>) -> Option<Fact<u64>> {
 
 /// The page cache counts as use, yet gives way.
 fn held(files: &Files, version: &Version, dir: Folder<'_>) -> Fact<u64> {
-    let usage = files.read(format_args!("{dir}/memory.{}", version.usage), parse::number)?;
+    let usage = files.read_word(format_args!("{dir}/memory.{}", version.usage), parse::decimal)?;
     let stat =
         files.read(format_args!("{dir}/memory.stat"), |text| Ok(parse::properties(text, version.page_cache)));
     Ok(stat.into_iter().flatten().flatten().fold(usage, u64::saturating_sub))

@@ -1,10 +1,12 @@
 //! The host's RAM, and the module parameters that bound GTT.
 
-use super::{amdgpu, boot, meminfo, parse};
+use std::cell::LazyCell;
+
+use super::{amdgpu, meminfo, parse};
 use crate::{
     facts::{
         Fact, Fault,
-        host::{Host, ZfsCache, Zones},
+        host::{HiddenHolders, Host, ZfsCache, Zones},
     },
     sources::files::Files,
 };
@@ -18,53 +20,65 @@ pub(crate) const OWN_STATUS: &str = "/proc/self/status";
 pub(crate) const ZFS_STATISTICS: &str = "/proc/spl/kstat/zfs/arcstats";
 
 /// Drivers that hold RAM which no line of `/proc/meminfo` shows.
-const UNLISTED_HOLDERS: [&str; 8] =
+const OTHER_HOLDERS: [&str; 8] =
     ["nvidia", "nouveau", "xe", "radeon", "virtio_balloon", "vmw_balloon", "hv_balloon", "xen_balloon"];
 
 /// A balloon that is built into the kernel has no module, but its driver's folder lists the device.
 const VIRTIO_BALLOONS: &str = "/sys/bus/virtio/drivers/virtio_balloon";
 
+/// The NUMA nodes and `amdgpu.gttsize` are left for discovery to add, since few machines need them.
 pub(crate) fn read(files: &Files, kfd_ram: Option<u64>, page_size: u64) -> Host {
-    let parameter =
-        |module, name| files.read(format_args!("/sys/module/{module}/parameters/{name}"), parse::number);
-    let packaged = !matches!(parameter("amdttm", "pages_limit"), Err(Fault::Missing | Fault::NotRecorded));
-    let of_ttm =
-        |name| Some(parameter(if packaged { "amdttm" } else { "ttm" }, name).ok()?.saturating_mul(page_size));
-    let has_module = |name: &str| files.exists(&format!("/sys/module/{name}"));
-    let mounts = files.text(MOUNTINFO).unwrap_or_default();
+    let packaged_limit = read_parameter(files, "amdttm", "pages_limit");
+    let packaged = !matches!(packaged_limit, Err(Fault::Missing | Fault::NotRecorded));
+    let pages_limit = if packaged { packaged_limit } else { read_parameter(files, "ttm", "pages_limit") };
+    let no_system_limit = files.word("/sys/module/amdgpu/parameters/no_system_mem_limit");
+    // The kernel takes long to write the list of mounts, so each use of it comes after a quicker test.
+    let mounts = LazyCell::new(|| files.text(MOUNTINFO).unwrap_or_default());
     Host {
         meminfo_total: read_line(files, MEMINFO, "MemTotal"),
-        meminfo_is_fuse: mounts.lines().any(covers_meminfo),
-        numa_nodes: read_numa_nodes(files),
+        meminfo_is_fuse: !files.is_procs_own(MEMINFO) && mounts.lines().any(covers_meminfo),
+        numa_nodes: Vec::new(),
         kfd_ram,
-        zones: read_zones(files, page_size),
-        ttm_limit: of_ttm("pages_limit").filter(|&limit| limit > 0),
-        ttm_pool_limit: of_ttm("page_pool_size"),
+        ttm_limit: pages_limit.ok().map(|pages| pages.saturating_mul(page_size)).filter(|&limit| limit > 0),
         page_size,
         packaged,
-        no_system_limit: files.word("/sys/module/amdgpu/parameters/no_system_mem_limit").as_deref()
-            == Some("Y"),
-        sets_gtt_size: boot::sets_gtt_size(files),
+        no_system_limit: no_system_limit.as_deref() == Some("Y"),
+        sets_gtt_size: false,
+        // Root sees every process all the same.
+        hides_processes: !files.exists("/proc/1") && mounts.lines().any(hides_processes),
+    }
+}
+
+fn read_parameter(files: &Files, module: &str, name: &str) -> Fact<u64> {
+    files.read_word(format_args!("/sys/module/{module}/parameters/{name}"), parse::decimal)
+}
+
+/// It allocates nothing, since a poll may be the first to need it.
+pub(crate) fn read_hidden_holders(files: &Files, packaged: bool, page_size: u64) -> HiddenHolders {
+    let has_module = |name: &str| files.exists(format_args!("/sys/module/{name}"));
+    let pool_pages = read_parameter(files, if packaged { "amdttm" } else { "ttm" }, "page_pool_size");
+    let mut has_balloon = false;
+    let _ = files.each_number(format_args!("{VIRTIO_BALLOONS}"), "virtio", |_| {
+        has_balloon = true;
+        Ok(())
+    });
+    HiddenHolders {
+        ttm_pool_limit: pool_pages.ok().map(|pages| pages.saturating_mul(page_size)),
         has_zfs: has_module("zfs") || files.exists("/proc/spl") || read_zfs(files).is_ok(),
         has_zram: has_module("zram"),
-        has_unlisted_holder: UNLISTED_HOLDERS.into_iter().any(has_module)
-            || files.numbered(VIRTIO_BALLOONS, "virtio").is_ok_and(|devices| !devices.is_empty())
+        has_others: OTHER_HOLDERS.into_iter().any(has_module)
+            || has_balloon
             || amdgpu::has_other_vendors_gpu(files),
-        // Root sees every process all the same.
-        hides_processes: mounts.lines().any(hides_processes) && !files.exists("/proc/1"),
     }
 }
 
 /// One line of a meminfo file.
 pub(crate) fn read_line(files: &Files, path: &str, key: &str) -> Fact<u64> {
-    files.read(format_args!("{path}"), |text| {
-        let [value] = meminfo::lines(text, [key]);
-        value.map_err(|_| Fault::Malformed)
-    })
+    files.read(format_args!("{path}"), |text| meminfo::line(text, key))
 }
 
 /// Each NUMA node's number and size. One unreadable node would make their sum wrong, so it is all or none.
-fn read_numa_nodes(files: &Files) -> Vec<(u32, u64)> {
+pub(crate) fn read_numa_nodes(files: &Files) -> Vec<(u32, u64)> {
     let sized = |node| Ok((node, read_line(files, &node_path(node), "MemTotal")?));
     files.numbered(NUMA, "node").and_then(|nodes| nodes.into_iter().map(sized).collect()).unwrap_or_default()
 }

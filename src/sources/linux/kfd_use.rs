@@ -71,7 +71,7 @@ pub(crate) fn each_context(
 }
 
 pub(crate) fn read_count(files: &Files, path: Arguments<'_>) -> Fact<u64> {
-    match files.read(path, parse::number) {
+    match files.read_word(path, parse::decimal) {
         // The process has left, or does not use this GPU. Snapshots leave out the files that hold 0.
         Err(Fault::Missing | Fault::Gone | Fault::NotRecorded) => Ok(0),
         // On some APU kernels the count falls below zero.

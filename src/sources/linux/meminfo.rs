@@ -3,23 +3,39 @@
 use super::parse;
 use crate::facts::{Fact, Fault, host::Meminfo};
 
-/// The bytes of `keys` in a file of `Key:   123 kB` lines.
-pub(crate) fn lines<const N: usize>(text: &str, keys: [&str; N]) -> [Fact<u64>; N] {
-    parse::fields(fields(text), keys, bytes)
+/// The bytes of `key` in a file of `Key:   123 kB` lines.
+pub(crate) fn line(text: &str, key: &str) -> Fact<u64> {
+    let (_, value) = Fields(text).find(|(name, _)| *name == key).ok_or(Fault::Malformed)?;
+    bytes(value)
 }
 
-/// A NUMA node's lines start with `Node 0 `.
-fn fields(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    text.lines().filter_map(|line| {
-        let (key, value) = line.split_once(':')?;
-        let after_node = key.strip_prefix("Node ").and_then(|key| key.split_once(' '));
-        Some((after_node.map_or(key, |(_, key)| key), value))
-    })
+/// Each line's key and value.
+struct Fields<'a>(&'a str);
+
+impl<'a> Iterator for Fields<'a> {
+    type Item = (&'a str, &'a [u8]);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let text = self.0;
+        let colon = parse::find_byte(text.as_bytes(), b':')?;
+        let end = parse::find_byte(text.as_bytes(), b'\n').unwrap_or(text.len());
+        self.0 = text.get(end + 1..).unwrap_or_default();
+        let Some(value) = text.as_bytes().get(colon + 1..end) else { return Some(("", b"")) };
+        let key = text.get(..colon)?;
+        // A NUMA node's lines start with `Node 0 `.
+        Some((if key.starts_with("Node ") { key.rsplit(' ').next()? } else { key }, value))
+    }
 }
 
-fn bytes(value: &str) -> Fact<u64> {
-    let kib = parse::number(value.trim_ascii_end().strip_suffix(" kB").ok_or(Fault::Malformed)?)?;
-    kib.checked_mul(1024).ok_or(Fault::Malformed)
+/// Reads `     1024 kB`.
+fn bytes(value: &[u8]) -> Fact<u64> {
+    let mut kib = value.trim_ascii_end().strip_suffix(b" kB").ok_or(Fault::Malformed)?;
+    // Most of a line is padding.
+    while let Some(rest) = kib.strip_prefix(b"    ") {
+        kib = rest;
+    }
+    parse::decimal(kib)?.checked_mul(1024).ok_or(Fault::Malformed)
 }
 
 pub(crate) fn of_host(text: &str) -> Fact<Meminfo> {
@@ -37,15 +53,16 @@ fn read(text: &str) -> Fact<(Meminfo, bool)> {
     let mut info = Meminfo::default();
     let [mut total, mut free, mut cached, mut slab, mut kernel, mut slab_reclaimable] = [None; 6];
     let mut small_holders = 0u64;
-    for (key, value) in fields(text) {
-        let add = |sum: u64| Ok(sum.saturating_add(bytes(value)?));
+    for (key, value) in Fields(text) {
         match key {
             "MemTotal" => total = Some(bytes(value)?),
             "MemFree" => free = Some(bytes(value)?),
             "MemAvailable" => info.available = Some(bytes(value)?),
             "Cached" | "FilePages" => cached = Some(bytes(value)?),
             "Buffers" => info.cached = bytes(value)?,
-            "Active(file)" | "Inactive(file)" => info.page_cache = Some(add(info.page_cache.unwrap_or(0))?),
+            "Active(file)" | "Inactive(file)" => {
+                info.page_cache = Some(bytes(value)?.saturating_add(info.page_cache.unwrap_or(0)))
+            }
             "Mapped" => info.mapped = bytes(value)?,
             "Shmem" => info.shmem = bytes(value)?,
             "AnonPages" => info.anonymous = Some(bytes(value)?),
@@ -58,7 +75,7 @@ fn read(text: &str) -> Fact<(Meminfo, bool)> {
             "SwapTotal" => info.has_swap = bytes(value)? > 0,
             "SwapCached" | "Zswap" | "KernelStack" | "ShadowCallStack" | "PageTables" | "SecPageTables"
             | "Percpu" | "VmallocUsed" | "HardwareCorrupted" | "Hugetlb" | "Balloon" => {
-                small_holders = add(small_holders)?
+                small_holders = small_holders.saturating_add(bytes(value)?)
             }
             _ => {}
         }
@@ -77,9 +94,9 @@ fn read(text: &str) -> Fact<(Meminfo, bool)> {
 #[cfg(test)]
 #[test]
 fn a_meminfo_line_needs_its_whole_key_and_its_unit() {
-    let text = "Node 0 Inactive(file): 1 kB\nNode 0 Active(file): 2 kB\nMemAvailable: 3";
+    let text = "Node 0 Inactive(file): 1 kB\n\nNode 0 Active(file):\t 2 kB\r\nMemAvailable: 3\nSlab: 4 kB";
     assert_eq!(
-        lines(text, ["Active(file)", "MemAvailable", "MemFree"]),
-        [Ok(2048), Err(Fault::Malformed), Err(Fault::Missing)]
+        ["Active(file)", "Slab", "MemAvailable", "MemFree"].map(|key| line(text, key)),
+        [Ok(2048), Ok(4096), Err(Fault::Malformed), Err(Fault::Malformed)]
     );
 }

@@ -2,15 +2,45 @@
 
 use crate::facts::{Fact, Fault};
 
-/// A file, or a field, that holds one decimal number.
+/// A file, or a field, that holds one decimal number. It works on bytes, since polls would otherwise spend longer on
+/// checking that the file is text than on the number.
+#[inline(always)]
+pub(crate) fn decimal(bytes: &[u8]) -> Fact<u64> {
+    let push = |number: u64, digit: &u8| {
+        let digit = digit.checked_sub(b'0').filter(|&digit| digit <= 9)?;
+        number.checked_mul(10)?.checked_add(digit.into())
+    };
+    match bytes.trim_ascii() {
+        [] => Err(Fault::Malformed),
+        digits => digits.iter().try_fold(0, push).ok_or(Fault::Malformed),
+    }
+}
+
 pub(crate) fn number(text: &str) -> Fact<u64> {
-    text.trim_ascii().parse().map_err(|_| Fault::Malformed)
+    decimal(text.as_bytes())
 }
 
 /// A number such as `0x1586`.
 pub(crate) fn hexadecimal(text: &str) -> Option<u64> {
     let text = text.trim();
     u64::from_str_radix(text.strip_prefix("0x").unwrap_or(text), 16).ok()
+}
+
+/// The place of a byte, found eight bytes at a time. With the standard library's search, finding the lines of
+/// `/proc/meminfo` takes half as long as the kernel takes to write them.
+#[inline(always)]
+pub(super) fn find_byte(bytes: &[u8], wanted: u8) -> Option<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let (words, rest) = bytes.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        // The wanted bytes become 0, and the first 0 is the first byte that must borrow when 1 is taken from each.
+        let word = u64::from_le_bytes(*word) ^ (ONES * u64::from(wanted));
+        let borrowed = word.wrapping_sub(ONES) & !word & (ONES << 7);
+        if borrowed != 0 {
+            return Some(index * 8 + borrowed.trailing_zeros() as usize / 8);
+        }
+    }
+    Some(words.len() * 8 + rest.iter().position(|&byte| byte == wanted)?)
 }
 
 /// The rest of the first line that starts with `key`.
@@ -20,19 +50,10 @@ pub(crate) fn line_after<'a>(text: &'a str, key: &str) -> Option<&'a str> {
 
 /// The values of `keys` in a file of `key value` lines.
 pub(crate) fn properties<const N: usize>(text: &str, keys: [&str; N]) -> [Fact<u64>; N] {
-    fields(text.lines().filter_map(|line| line.split_once(' ')), keys, number)
-}
-
-/// The values of `keys` among pairs of a key and its text.
-pub(super) fn fields<'a, const N: usize>(
-    lines: impl Iterator<Item = (&'a str, &'a str)>,
-    keys: [&str; N],
-    parse: impl Fn(&str) -> Fact<u64>,
-) -> [Fact<u64>; N] {
     let mut values = [Err(Fault::Missing); N];
-    for (key, text) in lines {
+    for (key, text) in text.lines().filter_map(|line| line.split_once(' ')) {
         if let Some((_, value)) = keys.iter().zip(&mut values).find(|(wanted, _)| **wanted == key) {
-            *value = parse(text);
+            *value = number(text);
         }
     }
     values
@@ -47,6 +68,20 @@ mod tests {
         assert_eq!(number("18446744073709551615\n"), Ok(u64::MAX));
         for bad in ["", "\n", "-1", "1 2", "0x10", "18446744073709551616"] {
             assert_eq!(number(bad), Err(Fault::Malformed), "{bad:?}");
+        }
+    }
+
+    #[test]
+    fn a_byte_is_found_at_every_place_beside_every_other_byte() {
+        for (other, len) in
+            (0..=u8::MAX).filter(|&other| other != b':').flat_map(|other| [(other, 8), (other, 19)])
+        {
+            let mut bytes = vec![other; len];
+            assert_eq!(find_byte(&bytes, b':'), None);
+            for place in (0..len).rev() {
+                bytes.splice(place..=place, [b':']);
+                assert_eq!(find_byte(&bytes, b':'), Some(place));
+            }
         }
     }
 

@@ -68,7 +68,7 @@ fn read_compute(files: &Files) -> Fact<Vec<ComputeProcess>> {
             Ok(())
         })?;
         let pasid = files
-            .read(format_args!("{PROCESSES}/{pid}/pasid"), parse::number)
+            .read_word(format_args!("{PROCESSES}/{pid}/pasid"), parse::decimal)
             .ok()
             .filter(|&pasid| pasid != 0);
         processes.push(ComputeProcess { pid, name: name(files, pid), pasid, bytes });
@@ -78,6 +78,7 @@ fn read_compute(files: &Files) -> Fact<Vec<ComputeProcess>> {
 
 /// Compares each compute process's fdinfo with what KFD lists for it on one node. `in_gtt` says that the node's
 /// buffers lie in GTT.
+#[inline(never)]
 pub(crate) fn read_unlisted(
     files: &Files,
     visibility: Visibility,
@@ -107,6 +108,7 @@ pub(crate) fn read_unlisted(
 }
 
 /// Compute processes' buffers on the nodes `in_ram`, and apart from that their anonymous memory.
+#[inline(never)]
 pub(crate) fn read_kfd_ram_use(
     files: &Files,
     visibility: Visibility,
@@ -155,6 +157,7 @@ fn in_compute_process<T: Default>(visibility: Visibility, read: impl FnOnce() ->
 }
 
 /// Walks all of `/proc`, so it is only for a card that sleeps.
+#[inline(never)]
 pub(crate) fn read_moved_out(files: &Files, visibility: Visibility, card: PciAddress) -> MovedOut {
     let (mut bytes, mut counted) = (0u64, Counted::new());
     let mut is_partial = visibility != Visibility::All;

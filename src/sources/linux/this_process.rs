@@ -1,5 +1,7 @@
 //! What Linux says of the calling process.
 
+use once_cell::race::OnceBool;
+
 use crate::{
     facts::{Fact, Fault},
     sources::{
@@ -20,26 +22,27 @@ const KERNEL_THREAD: u64 = 0x20_0000;
 pub(crate) struct ThisProcess {
     pub pid: u32,
     pub in_pid_namespace: bool,
-    /// It is a copy of its parent, even if the fork came before this crate was loaded.
-    pub was_forked: bool,
 }
 
 impl Default for ThisProcess {
     fn default() -> Self {
-        let files = Files::on_disk(None);
-        let pid = std::process::id();
-        let flags = files.read(format_args!("/proc/self/stat"), task_flags);
-        Self {
-            pid,
-            in_pid_namespace: in_pid_namespace(&files),
-            was_forked: fork::depth() > 0 || flags.is_ok_and(|flags| flags & FORKED_WITHOUT_EXEC != 0),
-        }
+        Self { pid: std::process::id(), in_pid_namespace: in_pid_namespace(&Files::on_disk(None)) }
     }
 }
 
 pub(crate) fn get() -> &'static ThisProcess {
     static THIS_PROCESS: PerProcess<ThisProcess> = PerProcess::new();
     THIS_PROCESS.get()
+}
+
+/// Whether it is a copy of its parent, even if the fork came before this crate was loaded.
+pub(crate) fn was_forked() -> bool {
+    static BY_ITS_FLAGS: OnceBool = OnceBool::new();
+    let by_its_flags = || {
+        let flags = Files::on_disk(None).read(format_args!("/proc/self/stat"), task_flags);
+        flags.is_ok_and(|flags| flags & FORKED_WITHOUT_EXEC != 0)
+    };
+    fork::depth() > 0 || BY_ITS_FLAGS.get_or_init(by_its_flags)
 }
 
 pub(crate) fn in_pid_namespace(files: &Files) -> bool {

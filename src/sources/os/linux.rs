@@ -10,9 +10,10 @@ use std::{
     ops::Deref,
     os::{
         fd::{AsRawFd, FromRawFd},
-        unix::{ffi::OsStrExt, fs::FileExt},
+        unix::ffi::OsStrExt,
     },
     path::Path,
+    time::Duration,
 };
 
 use crate::facts::{Fact, Fault};
@@ -81,10 +82,12 @@ pub(crate) fn with_path<T>(
     call(&joined)
 }
 
+#[inline(always)]
 pub(crate) fn open(path: &OsPath) -> Fact<File> {
     open_with(path, 0)
 }
 
+#[inline(always)]
 fn open_with(path: &OsPath, flags: c_int) -> Fact<File> {
     // Without O_NONBLOCK, a FIFO in a file's place would hang the open.
     let flags = flags | libc::O_RDONLY | libc::O_CLOEXEC | libc::O_NONBLOCK | libc::O_NOCTTY;
@@ -100,6 +103,7 @@ fn open_with(path: &OsPath, flags: c_int) -> Fact<File> {
 }
 
 /// Repeats a call that a signal interrupted.
+#[inline(always)]
 fn retry<T>(mut call: impl FnMut() -> io::Result<T>) -> Fact<T> {
     loop {
         match call() {
@@ -109,8 +113,17 @@ fn retry<T>(mut call: impl FnMut() -> io::Result<T>) -> Fact<T> {
     }
 }
 
+/// The kernel's defences make the processor forget where calls return to, so each function that is under way during
+/// a system call costs a misprediction. That is why this one, and those between it and the poll, are inlined.
+#[inline(always)]
 pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> Fact<usize> {
-    retry(|| file.read_at(buffer, offset))
+    retry(|| {
+        // SAFETY: the buffer has the stated length.
+        let len = unsafe {
+            libc::pread(file.as_raw_fd(), buffer.as_mut_ptr().cast(), buffer.len(), offset as libc::off_t)
+        };
+        usize::try_from(len).map_err(|_| io::Error::last_os_error())
+    })
 }
 
 /// Lends a link's target, of which only the start matters to callers.
@@ -123,10 +136,18 @@ pub(crate) fn read_link<T>(path: &OsPath, look: impl FnOnce(&str) -> T) -> Fact<
     Ok(look(target.utf8_chunks().next().map_or("", |chunk| chunk.valid())))
 }
 
+pub(crate) fn exists(path: &OsPath) -> Fact<()> {
+    access(path, libc::F_OK)
+}
+
 /// Asks the kernel, device cgroup included, without opening the node: an open would wake the GPU.
 pub(crate) fn may_use(path: &OsPath) -> Fact<()> {
+    access(path, libc::R_OK | libc::W_OK)
+}
+
+fn access(path: &OsPath, mode: c_int) -> Fact<()> {
     // SAFETY: `path` is NUL-terminated and outlives the call.
-    match unsafe { libc::access(path.as_ptr(), libc::R_OK | libc::W_OK) } {
+    match unsafe { libc::access(path.as_ptr(), mode) } {
         0 => Ok(()),
         _ => Err(fault(io::Error::last_os_error())),
     }
@@ -138,7 +159,7 @@ pub(crate) fn each_entry(folder: &OsPath, visit: &mut dyn FnMut(&str) -> Fact<()
     const NAME: usize = std::mem::offset_of!(libc::dirent64, d_name);
 
     let folder = open_with(folder, libc::O_DIRECTORY)?;
-    let mut buffer = [0u8; 2048];
+    let mut buffer = [0u8; 1024];
     loop {
         // SAFETY: the buffer has the stated length, and the descriptor is an open folder.
         let len = unsafe {
@@ -152,9 +173,8 @@ pub(crate) fn each_entry(folder: &OsPath, visit: &mut dyn FnMut(&str) -> Fact<()
         while let Some(&[low, high]) = entries.get(LENGTH..LENGTH + 2) {
             let length = usize::from(u16::from_ne_bytes([low, high])).max(NAME);
             let (entry, rest) = entries.split_at_checked(length).ok_or(Fault::Malformed)?;
-            let name =
-                entry.get(NAME..).and_then(|name| CStr::from_bytes_until_nul(name).ok()?.to_str().ok());
-            if let Some(name) = name.filter(|name| !name.starts_with('.')) {
+            let name = entry.get(NAME..).filter(|name| !name.starts_with(b"."));
+            if let Some(name) = name.and_then(|name| CStr::from_bytes_until_nul(name).ok()?.to_str().ok()) {
                 visit(name)?;
             }
             entries = rest;
@@ -173,6 +193,27 @@ pub(crate) fn has_no_subfolder(folder: &File) -> Fact<bool> {
         status.assume_init()
     };
     Ok(status.st_mode & libc::S_IFMT == libc::S_IFDIR && status.st_nlink == 2)
+}
+
+pub(crate) fn is_on_procfs(path: &OsPath) -> Fact<bool> {
+    // SAFETY: a zeroed statfs is valid, the call fills one, and the path ends in NUL.
+    let status = unsafe {
+        let mut status: libc::statfs = std::mem::zeroed();
+        if libc::statfs(path.as_ptr(), &mut status) != 0 {
+            return Err(fault(io::Error::last_os_error()));
+        }
+        status
+    };
+    // The two have different types in different C libraries.
+    Ok(i128::from(status.f_type) == i128::from(libc::PROC_SUPER_MAGIC))
+}
+
+/// A steady clock that moves in the kernel's ticks, of 10 ms at most. It costs a quarter of what `Instant` does.
+pub(crate) fn coarse_clock() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call fills one timespec.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 pub(crate) fn page_size() -> u64 {

@@ -5,6 +5,8 @@ use std::{
     fs::File,
     io::{self, Read, Seek, SeekFrom},
     path::Path,
+    sync::LazyLock,
+    time::{Duration, Instant},
 };
 
 use crate::facts::{Fact, Fault};
@@ -45,6 +47,10 @@ pub(crate) fn read_link<T>(path: &Path, look: impl FnOnce(&str) -> T) -> Fact<T>
     Ok(look(&path.read_link().map_err(fault)?.to_string_lossy()))
 }
 
+pub(crate) fn exists(path: &Path) -> Fact<()> {
+    path.metadata().map(drop).map_err(fault)
+}
+
 pub(crate) fn may_use(_: &Path) -> Fact<()> {
     Err(Fault::Missing)
 }
@@ -58,6 +64,15 @@ pub(crate) fn each_entry(folder: &Path, visit: &mut dyn FnMut(&str) -> Fact<()>)
 
 pub(crate) fn has_no_subfolder(_: &File) -> Fact<bool> {
     Err(Fault::NotRead)
+}
+
+pub(crate) fn is_on_procfs(_: &Path) -> Fact<bool> {
+    Ok(false)
+}
+
+pub(crate) fn coarse_clock() -> Duration {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed()
 }
 
 pub(crate) fn page_size() -> u64 {

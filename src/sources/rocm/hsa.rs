@@ -85,16 +85,20 @@ impl Runtime {
 
     /// One GPU's agent. `cached` holds its handle between polls. A restart frees all handles, so one is used only
     /// while the runtime still lists it.
+    #[inline(always)]
     pub fn agent(&self, key: AgentKey, cached: &AtomicU64) -> Fact<Option<Agent<'_>>> {
         let known = cached.load(Ordering::Relaxed);
-        if known != 0 {
-            if let Some(agent) = self.find(|agent| Ok(agent.handle.handle == known && agent.matches(key)?))? {
-                return Ok(Some(agent));
-            }
-            // The last shutdown took our reference with it.
-            if self.join() != Ok(true) {
-                return Err(NOT_STARTED);
-            }
+        match self.find(|agent| Ok(agent.handle.handle == known))? {
+            Some(agent) if agent.matches(key)? => Ok(Some(agent)),
+            _ => self.look_for_agent(key, cached),
+        }
+    }
+
+    #[cold]
+    fn look_for_agent(&self, key: AgentKey, cached: &AtomicU64) -> Fact<Option<Agent<'_>>> {
+        // A handle that was good is lost only in a restart, and the last shutdown took our reference with it.
+        if cached.load(Ordering::Relaxed) != 0 && self.join() != Ok(true) {
+            return Err(NOT_STARTED);
         }
         let agent = self.find(|agent| Ok(agent.is_gpu()? && agent.matches(key)?))?;
         cached.store(agent.map_or(0, |agent| agent.handle.handle), Ordering::Relaxed);
@@ -126,24 +130,29 @@ impl Runtime {
 type Visit<H> = unsafe extern "C" fn(H, *mut c_void) -> hsa_status_t;
 
 /// The first handle that passes `test`, by one of HSA's `iterate` functions.
-fn search<H: Copy>(
+#[inline(always)]
+fn search<H: Copy, Test: FnMut(H) -> Fact<bool>>(
     iterate: impl FnOnce(Visit<H>, *mut c_void) -> hsa_status_t,
-    mut test: impl FnMut(H) -> Fact<bool>,
+    test: Test,
 ) -> Fact<Option<H>> {
-    unsafe extern "C" fn visit<H>(handle: H, should_stop: *mut c_void) -> hsa_status_t {
-        // SAFETY: the data is the closure below, which outlives the iteration.
-        let should_stop = unsafe { &mut *should_stop.cast::<&mut dyn FnMut(H) -> bool>() };
-        if should_stop(handle) { HSA_STATUS_INFO_BREAK } else { HSA_STATUS_SUCCESS }
+    struct Search<H, Test> {
+        test: Test,
+        found: Fact<Option<H>>,
     }
-    let mut found = Ok(None);
-    let mut should_stop: &mut dyn FnMut(H) -> bool = &mut |handle| {
-        if matches!(found, Ok(None)) {
-            found = test(handle).map(|passed| passed.then_some(handle));
+    unsafe extern "C" fn visit<H: Copy, Test: FnMut(H) -> Fact<bool>>(
+        handle: H,
+        search: *mut c_void,
+    ) -> hsa_status_t {
+        // SAFETY: the data is the search below, which outlives the iteration.
+        let search = unsafe { &mut *search.cast::<Search<H, Test>>() };
+        if matches!(search.found, Ok(None)) {
+            search.found = (search.test)(handle).map(|passed| passed.then_some(handle));
         }
-        !matches!(found, Ok(None))
-    };
-    match iterate(visit::<H>, (&raw mut should_stop).cast()) {
-        HSA_STATUS_SUCCESS | HSA_STATUS_INFO_BREAK => found,
+        if matches!(search.found, Ok(None)) { HSA_STATUS_SUCCESS } else { HSA_STATUS_INFO_BREAK }
+    }
+    let mut search = Search { test, found: Ok(None) };
+    match iterate(visit::<H, Test>, (&raw mut search).cast()) {
+        HSA_STATUS_SUCCESS | HSA_STATUS_INFO_BREAK => search.found,
         status => Err(Fault::Status(status)),
     }
 }
@@ -157,6 +166,7 @@ fn checked(status: hsa_status_t) -> Fact<()> {
 struct Value([u8; 64]);
 
 impl Value {
+    #[inline(always)]
     fn read(call: impl FnOnce(*mut c_void) -> hsa_status_t) -> Fact<Self> {
         let mut value = Self([0; 64]);
         checked(call(value.0.as_mut_ptr().cast())).map(|()| value)
@@ -173,6 +183,7 @@ impl Value {
 }
 
 impl Agent<'_> {
+    #[inline(always)]
     fn info(self, attribute: hsa_agent_info_t) -> Fact<Value> {
         let get_info = *self.api.hsa_agent_get_info.as_ref().map_err(|_| Fault::Missing)?;
         // SAFETY: the runtime has just listed the agent, and `Value` has room for the attribute.
@@ -192,6 +203,7 @@ impl Agent<'_> {
     }
 
     /// KFD's handle is the surer key, since older drivers give all partitions of a card one address.
+    #[inline(always)]
     fn matches(self, key: AgentKey) -> Fact<bool> {
         if let Some((wanted, own)) = key.gpu_id.zip(self.gpu_id()) {
             return Ok(wanted == own);

@@ -58,7 +58,7 @@ pub(crate) fn generation() -> u64 {
 }
 
 pub(crate) fn was_started_by_parent() -> bool {
-    joined().is_none() && this_process::get().was_forked && matches!(look(), Status::StartedByParent)
+    joined().is_none() && this_process::was_forked() && matches!(look(), Status::StartedByParent)
 }
 
 /// Looks for a started runtime, whatever that takes.
@@ -131,6 +131,5 @@ impl Watch {
 }
 
 fn is_inherited(runtime: &Runtime) -> bool {
-    this_process::get().was_forked
-        && !kfd_use::lists_this_process().unwrap_or_else(|| runtime.reaches_driver())
+    this_process::was_forked() && !kfd_use::lists_this_process().unwrap_or_else(|| runtime.reaches_driver())
 }
