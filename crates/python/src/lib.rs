@@ -41,7 +41,7 @@ fn read(
     match device {
         None => DeviceMemory::query_current(),
         Some(Selector::Ordinal(ordinal)) => by_ordinal(ordinal),
-        Some(other) => amdmem::Machine::open()?.device(other)?.memory(),
+        Some(other) => amdmem::__run::with_machine(|machine| machine.device(other.clone())?.memory()),
     }
 }
 
