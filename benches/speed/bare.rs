@@ -80,10 +80,6 @@ impl Files {
     }
 }
 
-pub fn look_for_claims() {
-    assert!(fs::metadata("/dev/shm/amdmem").is_err());
-}
-
 pub fn read_descriptor_links(pid: u32) {
     for entry in fs::read_dir(format!("/proc/{pid}/fd")).unwrap() {
         fs::read_link(entry.unwrap().path()).unwrap();

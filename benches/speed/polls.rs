@@ -33,12 +33,8 @@ pub fn beside_bare_calls() {
         let name = |call: &str| format!("{kind}, {mode}: `{call}`, beside bare calls");
         compare(&name("memory()"), AtMost(most), || device.memory(), bare_poll);
         compare(&name("query()"), AtMost(most), DeviceMemory::query, bare_poll);
-        let bare_plan = || {
-            bare_poll();
-            bare::look_for_claims();
-        };
-        compare(&name("fit()"), AtMost(2.0), || machine.fit(&plan).unwrap(), bare_plan);
-        compare(&name("room_for()"), AtMost(2.0), || machine.room_for(0, &plan).unwrap(), bare_plan);
+        compare(&name("fit()"), AtMost(2.0), || machine.fit(&plan).unwrap(), bare_poll);
+        compare(&name("room_for()"), AtMost(2.0), || machine.room_for(0, &plan).unwrap(), bare_poll);
     };
     all("files", 1.15, &|| {
         files.read_counters();

@@ -15,7 +15,7 @@ use crate::{
         weigh::ResolvedPlan,
     },
     sources::{
-        claims::{Folder, HeldFile, Location},
+        claims::{Folder, HeldFile, Location, NOTICE},
         linux::lineage,
     },
     types::{Error, ErrorKind, Fit, Result, Size},
@@ -79,6 +79,9 @@ impl Machine {
             (fit, claim) = self.try_claim(location, &plan)?;
             Ok(fit)
         })?;
+        if claim.is_some() {
+            std::thread::sleep(NOTICE);
+        }
         Ok(claim.ok_or(waited))
     }
 
@@ -137,7 +140,7 @@ fn refusal(Waited { outcome, fit, .. }: &Waited) -> Error {
         .map(|pool| match pool.claimed {
             0 => format!("{} is {} short.", pool.name, Size(pool.shortfall)),
             claimed => format!(
-                "{} is {} short, with {} claimed by others.",
+                "{} is {} short, with {} claimed already.",
                 pool.name,
                 Size(pool.shortfall),
                 Size(claimed)

@@ -37,17 +37,22 @@ pub(crate) struct Claims<'a> {
 
 impl<'a> Claims<'a> {
     pub fn read(shared: &'a Shared) -> Self {
-        let Some(location) = &shared.claims else { return Self::new(shared, Vec::new(), None) };
+        let Some(location) = &shared.claims else { return Self::none(shared) };
         match Folder::read_at(location) {
+            Ok(claims) if claims.is_empty() => Self::none(shared),
             Ok(claims) => Self::new(shared, claims, None),
             Err(error) => {
                 let caveat = format!(
                     "Other programs' claims are not counted, since {} cannot be read: {error}.",
                     location.path.display()
                 );
-                Self { caveat: Some(caveat), ..Self::new(shared, Vec::new(), None) }
+                Self { caveat: Some(caveat), ..Self::none(shared) }
             }
         }
+    }
+
+    fn none(shared: &'a Shared) -> Self {
+        Self { shared, this_process: None, claims: Vec::new(), descendants: BTreeMap::new(), caveat: None }
     }
 
     /// `pending` is a claim that is about to be made.

@@ -13,8 +13,7 @@ use std::{
         },
     },
     path::{Path, PathBuf},
-    sync::atomic::Ordering,
-    time::{Duration, SystemTime},
+    time::{Instant, SystemTime},
 };
 
 use super::{
@@ -61,26 +60,18 @@ impl Folder {
         Self::open(&location.path, location.is_chosen)
     }
 
-    /// The live claims, by their files' names. Where there are none, that costs one system call.
+    /// The live claims, by their files' names.
     pub fn read_at(location: &Location) -> io::Result<Vec<(String, ClaimRecord)>> {
-        let changed = match fs::metadata(&location.path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-            metadata => metadata?.modified()?,
-        };
-        let stamp = nanoseconds(changed);
-        if stamp != 0 && location.empty_at.load(Ordering::Relaxed) == stamp {
+        let now = Instant::now();
+        if location.was_just_empty(now) {
             return Ok(Vec::new());
         }
-        // A second change within the same tick of the file system's clock would leave the stamp as it is.
-        let tick = if stamp.is_multiple_of(1_000_000_000) {
-            Duration::from_secs(2)
-        } else {
-            Duration::from_millis(20)
+        let claims = match Self::open(&location.path, location.is_chosen) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            folder => folder?.scan(false)?,
         };
-        let is_settled = changed.elapsed().is_ok_and(|age| age > tick);
-        let (claims, is_final) = Self::open(&location.path, location.is_chosen)?.scan(false)?;
-        if claims.is_empty() && is_final && is_settled {
-            location.empty_at.store(stamp, Ordering::Relaxed);
+        if claims.is_empty() {
+            location.note_empty(now);
         }
         Ok(claims)
     }
@@ -91,12 +82,11 @@ impl Folder {
 
     /// The live claims. Under the lock nobody is writing one, so the files that are not live can be removed.
     pub fn read_and_tidy(&self, _: &FolderLock<'_>) -> io::Result<Vec<(String, ClaimRecord)>> {
-        Ok(self.scan(true)?.0)
+        self.scan(true)
     }
 
-    /// Also says whether every other file is surely dead, and not still being written or handed over.
-    fn scan(&self, tidy: bool) -> io::Result<(Vec<(String, ClaimRecord)>, bool)> {
-        let (this_process, mut claims, mut is_final) = (lineage::this_process()?, Vec::new(), true);
+    fn scan(&self, tidy: bool) -> io::Result<Vec<(String, ClaimRecord)>> {
+        let (this_process, mut claims) = (lineage::this_process()?, Vec::new());
         for (count, entry) in fs::read_dir(&self.path)?.enumerate() {
             if count == MAX_ENTRIES {
                 return Err(io::Error::other(format!("it has more than {MAX_ENTRIES} entries")));
@@ -118,18 +108,16 @@ impl Folder {
                 Err(_) => continue,
             };
             let record = read_record(&file);
-            let is_local = record.as_ref().is_some_and(|record| this_process.sees(&record.holder));
+            let is_running = |holder: &ProcessId| this_process.sees(holder) && lineage::is_alive(holder);
             match record {
-                Some(record)
-                    if locks::is_locked(&file) || (is_local && lineage::is_alive(&record.holder)) =>
-                {
+                Some(record) if locks::is_locked(&file) || is_running(&record.holder) => {
                     claims.push((name, record));
                 }
                 _ if tidy => self.remove(&name),
-                _ => is_final &= is_local,
+                _ => {}
             }
         }
-        Ok((claims, is_final))
+        Ok(claims)
     }
 
     pub fn create(&self, _: &FolderLock<'_>, record: &ClaimRecord) -> io::Result<HeldFile> {

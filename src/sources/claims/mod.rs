@@ -10,5 +10,5 @@ mod locks;
 
 pub(crate) use self::{
     folder::{Folder, HeldFile},
-    location::Location,
+    location::{Location, NOTICE},
 };

@@ -51,8 +51,8 @@ fn a_claim_waits_until_the_holder_has_ended() {
 fn a_claim_that_is_not_granted_gives_status_one_and_runs_nothing() {
     for (script, cause) in [
         ("$amdmem run --claim 30G $program".to_owned(), "never"),
-        (beside("14G", "$amdmem run --claim 14G --timeout 50ms $program"), "claimed by others"),
-        (beside("all", "$amdmem run --claim all --timeout 50ms $program"), "claimed by others"),
+        (beside("14G", "$amdmem run --claim 14G --timeout 50ms $program"), "claimed already"),
+        (beside("all", "$amdmem run --claim all --timeout 50ms $program"), "claimed already"),
     ] {
         assert_eq!(shell(&Sim::new(&desktop()), &script).ending(1).saying(cause).stdout, "");
     }
