@@ -23,8 +23,10 @@ pub(super) enum Key {
     Machine,
 }
 
+type Machines = Vec<(Key, Arc<Machine>)>;
+
 /// A forked child starts with none. The lock is held only to copy a handle, never during a poll.
-static MACHINES: PerProcess<RwLock<Vec<(Key, Arc<Machine>)>>> = PerProcess::new();
+static MACHINES: PerProcess<RwLock<Machines>> = PerProcess::new();
 
 /// Polls a machine, finding it first if need be. One that fails is dropped, so the next call looks again.
 #[inline(always)]

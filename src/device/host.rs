@@ -54,6 +54,7 @@ impl HostPoller {
     }
 
     /// The other files are read only if meminfo alone does not show that `needed` bytes are free.
+    #[inline(never)]
     pub fn ram_parts(&self, needed: u64) -> Fact<RamParts> {
         let meminfo = self.meminfo()?;
         let details = RamDetails::of_zones_alone(self.zones(&meminfo)?);

@@ -5,12 +5,13 @@ use std::ffi::OsString;
 use super::{
     claims::{Claim, Claims, Whose},
     plan::Plan,
-    weigh::ResolvedPlan,
+    weigh::{Amounts, ResolvedPlan},
 };
 use crate::{
     device::{DeviceMemory, Machine, with_hips_device},
+    rules::driver::Inputs,
     sources::claims::{HeldFile, Location},
-    types::{Allocator, Error, ErrorKind, Figures, Result, Selector},
+    types::{Allocator, Error, ErrorKind, Figures, Result, Selector, codes},
 };
 
 pub use crate::device::with_machine;
@@ -29,23 +30,49 @@ pub fn adopt() {
     }
 }
 
-/// A device's reading, and the figures to show a program: those of its claim, or else less others' claims.
+/// For callers that give bare figures, with no findings to warn with: the input that could not be read, if any.
+pub fn why_incomplete(memory: &DeviceMemory) -> Option<String> {
+    if memory.is_complete() {
+        return None;
+    }
+    let findings = memory.findings();
+    let cause = findings.iter().find(|finding| finding.code() == codes::INPUT_UNREADABLE);
+    Some(cause.map_or_else(|| "an input could not be read".to_owned(), ToString::to_string))
+}
+
+/// What a program is shown of a device.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Allowance {
+    /// Those of the program's claim, or else the device's less others' claims.
+    pub figures: Figures,
+    /// See [`DeviceMemory::largest_allocation`].
+    pub largest_allocation: Option<u64>,
+    /// Whether the device is an APU.
+    pub is_integrated: bool,
+}
+
+/// The inner error says why the reading is incomplete. Unlike the outer, it is no reason to open the machine again.
 pub fn allowance(
     machine: &Machine,
     device: impl Into<Selector>,
     allocator: Allocator,
-) -> Result<(DeviceMemory, Figures)> {
+) -> Result<Result<Allowance, String>> {
     let (index, device) = machine.select(&device.into())?;
+    // The claims are measured before the device, so an allocation in between counts twice rather than not at all.
     let claims = Claims::read(machine.shared());
-    if let Some((size, left)) = claims.inherited(device, allocator) {
-        let memory = device.memory_for(allocator)?;
-        let (obtainable, free) = (memory.obtainable().min(left), memory.free().min(left));
-        return Ok((memory, Figures { total: size, usable: size, obtainable, free }));
+    let inherited = claims.inherited(device, allocator);
+    let claimed =
+        if inherited.is_none() { claims.amounts(machine, Whose::Others) } else { Amounts::default() };
+    let memory = device.poll(allocator, Inputs::Needed)?;
+    if let Some(cause) = why_incomplete(&memory) {
+        return Ok(Err(cause));
     }
-    let claimed = claims.amounts(machine, Whose::Others);
-    let memory = device.memory_for(allocator)?;
     let mut figures = memory.figures();
-    if claimed.host > 0 || !claimed.devices.is_empty() {
+    if let Some((size, left)) = inherited {
+        let (obtainable, free) = (figures.obtainable.min(left), figures.free.min(left));
+        figures = Figures { total: size, usable: size, obtainable, free };
+    } else if claimed.host > 0 || !claimed.devices.is_empty() {
         let nothing = Plan::new().margin(0);
         let mut plan = ResolvedPlan::new(machine, &nothing)?;
         plan.amounts.add((index, allocator), 0);
@@ -55,10 +82,14 @@ pub fn allowance(
         figures.free -= taken;
         figures.obtainable = figures.obtainable.saturating_sub(taken.max(on_device)).max(figures.free);
     }
-    Ok((memory, figures))
+    Ok(Ok(Allowance {
+        figures,
+        largest_allocation: memory.largest_allocation(),
+        is_integrated: device.is_integrated(),
+    }))
 }
 
 /// Like [`allowance`], for the device that a started HIP calls `ordinal`.
-pub fn hip_allowance(ordinal: usize, allocator: Allocator) -> Result<(DeviceMemory, Figures)> {
+pub fn hip_allowance(ordinal: usize, allocator: Allocator) -> Result<Result<Allowance, String>> {
     with_hips_device(ordinal, |machine| allowance(machine, ordinal, allocator))
 }

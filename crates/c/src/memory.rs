@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 
 use amdmem::DeviceMemory;
-use amdmem_common::require_complete;
+use amdmem::__run::why_incomplete;
 
 use crate::boundary::{AMDMEM_UNKNOWN, Failure, amdmem_status, fill, guard, not_null, put};
 
@@ -82,8 +82,10 @@ pub unsafe extern "C" fn amdmem_hip_mem_get_info(
     guard(|| {
         not_null(free_bytes, "free_bytes")?;
         not_null(total_bytes, "total_bytes")?;
-        let memory = require_complete(DeviceMemory::query_current()?)
-            .map_err(|cause| Failure(amdmem_status::AMDMEM_UNREADABLE, cause))?;
+        let memory = DeviceMemory::query_current()?;
+        if let Some(cause) = why_incomplete(&memory) {
+            return Err(Failure(amdmem_status::AMDMEM_UNREADABLE, cause));
+        }
         let narrow = |bytes: u64| Ok(usize::try_from(bytes).unwrap_or(usize::MAX));
         // SAFETY: each pointer has room for a size_t.
         unsafe {

@@ -7,7 +7,7 @@ use std::{
     io::{self, Write},
 };
 
-use amdmem::{Allocator, DeviceMemory, Figures, Size};
+use amdmem::{__run::Allowance, Allocator, Size};
 
 pub const ALLOCATOR: &str = "AMDMEM_ALLOCATOR";
 pub const MARGIN: &str = "AMDMEM_MARGIN";
@@ -49,11 +49,11 @@ impl Settings {
         }
     }
 
-    /// The figure that the program is given as its free memory. `allowed` is what claims leave it of `memory`.
-    pub fn reported_free(&self, memory: &DeviceMemory, allowed: Figures) -> u64 {
-        let free = if self.obtainable { allowed.obtainable() } else { allowed.free() };
+    /// The figure that the program is given as its free memory.
+    pub fn reported_free(&self, allowance: &Allowance) -> u64 {
+        let free = if self.obtainable { allowance.figures.obtainable() } else { allowance.figures.free() };
         let free = free.saturating_sub(self.margin);
-        match memory.largest_allocation() {
+        match allowance.largest_allocation {
             Some(largest) if self.single_buffer => free.min(largest),
             _ => free,
         }

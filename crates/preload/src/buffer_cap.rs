@@ -48,6 +48,6 @@ pub fn allocate(bytes: u64, real: impl FnOnce() -> Status) -> Status {
 
 /// The cap, if it alone stands in the way of such a buffer.
 fn cap_below(bytes: u64) -> Option<u64> {
-    let (memory, _) = reading::read(reading::current_device()?).ok()?;
-    memory.largest_allocation().filter(|&cap| cap < bytes && bytes <= memory.obtainable())
+    let allowance = reading::read(reading::current_device()?).ok()?;
+    allowance.largest_allocation.filter(|&cap| cap < bytes && bytes <= allowance.figures.obtainable())
 }

@@ -57,13 +57,13 @@ impl Call {
 
     unsafe fn replace_figures(&self, device: c_int) {
         let subject = || format!("{}, device {device}", self.name.to_string_lossy());
-        let (memory, allowed) = match reading::read(device) {
-            Ok(reading) => reading,
+        let allowance = match reading::read(device) {
+            Ok(allowance) => allowance,
             Err(cause) => return self.log.note(None, || format!("{}: not corrected: {cause}", subject())),
         };
         let outputs = [
-            ("free", self.free, SETTINGS.reported_free(&memory, allowed)),
-            ("total", self.total, allowed.usable()),
+            ("free", self.free, SETTINGS.reported_free(&allowance)),
+            ("total", self.total, allowance.figures.usable()),
         ];
         let changes = outputs.map(|(label, place, ours)| {
             // SAFETY: HIP has written a size_t at each place that is not null.

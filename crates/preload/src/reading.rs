@@ -2,8 +2,7 @@
 
 use std::{ffi::c_int, panic::catch_unwind};
 
-use amdmem::{DeviceMemory, Figures};
-use amdmem_common::require_complete;
+use amdmem::__run::{Allowance, hip_allowance};
 
 use crate::{
     real::{Real, SUCCESS, Status},
@@ -17,9 +16,8 @@ pub fn current_device() -> Option<c_int> {
     (GET_DEVICE.call(|get| unsafe { get(&mut device) }) == SUCCESS).then_some(device)
 }
 
-/// A complete reading with the figures that claims leave to this program, or why there is none.
-pub fn read(device: c_int) -> Result<(DeviceMemory, Figures), String> {
-    let reading = catch_unwind(|| amdmem::__run::hip_allowance(device as usize, SETTINGS.allocator));
-    let (memory, allowed) = reading.map_err(|_| "amdmem has a bug")?.map_err(|error| error.to_string())?;
-    Ok((require_complete(memory)?, allowed))
+/// The figures that claims leave to this program, or why there are none.
+pub fn read(device: c_int) -> Result<Allowance, String> {
+    let reading = catch_unwind(|| hip_allowance(device as usize, SETTINGS.allocator));
+    reading.map_err(|_| "amdmem has a bug")?.map_err(|error| error.to_string())?
 }

@@ -6,8 +6,11 @@
 mod machine;
 mod results;
 
-use amdmem::{DeviceMemory, ErrorKind, Figures, Selector, Size};
-use amdmem_common::{parse_duration, require_complete};
+use amdmem::{
+    __run::{why_incomplete, with_machine},
+    DeviceMemory, ErrorKind, Figures, Selector, Size,
+};
+use amdmem_common::parse_duration;
 use pyo3::{exceptions::PyValueError, import_exception, prelude::*, types::PyString};
 
 import_exception!(amdmem._errors, Error);
@@ -41,7 +44,7 @@ fn read(
     match device {
         None => DeviceMemory::query_current(),
         Some(Selector::Ordinal(ordinal)) => by_ordinal(ordinal),
-        Some(other) => amdmem::__run::with_machine(|machine| machine.device(other.clone())?.memory()),
+        Some(other) => with_machine(|machine| machine.device(other.clone())?.memory()),
     }
 }
 
@@ -56,7 +59,7 @@ fn query(py: Python<'_>, device: Option<&Bound<'_, PyAny>>) -> PyResult<results:
 fn mem_get_info(py: Python<'_>, device: Option<&Bound<'_, PyAny>>) -> PyResult<(u64, u64, Option<String>)> {
     let device = device.map(selector).transpose()?;
     let memory = without_gil(py, || read(device, DeviceMemory::query_hip_device))?;
-    Ok((memory.free(), memory.usable(), require_complete(memory).err()))
+    Ok((memory.free(), memory.usable(), why_incomplete(&memory)))
 }
 
 #[pyfunction]

@@ -5,11 +5,11 @@ use std::{
     sync::{Mutex, Once, PoisonError},
 };
 
-use amdmem::{Allocator, DeviceMemory, Figures, Machine, Options, PciAddress, Runtime, Size};
-use amdmem_common::{
-    require_complete,
-    settings::{Settings, say},
+use amdmem::{
+    __run::{Allowance, allowance},
+    Allocator, Machine, Options, PciAddress, Runtime, Size,
 };
+use amdmem_common::settings::{Settings, say};
 
 use crate::{
     budget::{self, Heap},
@@ -44,13 +44,8 @@ impl Corrector {
     }
 
     pub fn correct(&self, gpu: &Gpu, properties: &vk::MemoryProperties2, budgets: &mut vk::MemoryBudget) {
-        let outcome = self.read(gpu).map(|reading| {
-            lower(
-                properties,
-                budgets,
-                reading.integrated,
-                self.settings.reported_free(&reading.memory, reading.allowed),
-            )
+        let outcome = self.read(gpu).map(|allowance| {
+            lower(properties, budgets, allowance.is_integrated, self.settings.reported_free(&allowance))
         });
         let key = (*gpu, outcome.is_ok());
         if self.settings.verbose && self.reported.lock().unwrap_or_else(PoisonError::into_inner).insert(key) {
@@ -65,7 +60,7 @@ impl Corrector {
         }
     }
 
-    fn read(&self, gpu: &Gpu) -> Result<Reading, String> {
+    fn read(&self, gpu: &Gpu) -> Result<Allowance, String> {
         if gpu.vendor != AMD {
             return Err("it is not AMD's".to_owned());
         }
@@ -75,23 +70,9 @@ impl Corrector {
             Some(machine) => machine,
             None => Options::new().runtime(Runtime::Ignore).open().map_err(|error| error.to_string())?,
         };
-        let reading = Reading::take(&machine, pci).map_err(|error| error.to_string())?;
+        let allowance = allowance(&machine, pci, Allocator::Vulkan).map_err(|error| error.to_string())?;
         *kept = Some(machine);
-        Ok(Reading { memory: require_complete(reading.memory)?, ..reading })
-    }
-}
-
-struct Reading {
-    memory: DeviceMemory,
-    /// What claims leave to this program.
-    allowed: Figures,
-    integrated: bool,
-}
-
-impl Reading {
-    fn take(machine: &Machine, pci: PciAddress) -> amdmem::Result<Self> {
-        let (memory, allowed) = amdmem::__run::allowance(machine, pci, Allocator::Vulkan)?;
-        Ok(Self { memory, allowed, integrated: machine.device(pci)?.is_integrated() })
+        allowance
     }
 }
 

@@ -4,12 +4,13 @@
 
 #[cfg_attr(not(target_os = "linux"), path = "descriptor_portable.rs")]
 mod descriptor;
+mod folder;
 mod polled;
 mod recording;
 
 use std::{
     fmt::{Arguments, Display},
-    io::Read,
+    io::{Cursor, Read, Write},
     path::PathBuf,
     sync::{
         Arc, Mutex, PoisonError,
@@ -21,7 +22,7 @@ pub(crate) use self::{
     polled::{PolledFile, PolledFolder},
     recording::Recording,
 };
-use super::os::{self, OsPath};
+use super::os::{self, Buffer, OsPath};
 use crate::facts::{Fact, Fault};
 
 /// Room for `pci.ids`, and for a large machine's `mountinfo` and `zoneinfo`.
@@ -32,6 +33,9 @@ const PAGE: usize = 4096;
 
 /// Room for a file of one number or word.
 const WORD: usize = 64;
+
+/// In a file that is read line by line.
+const LONGEST_LINE: usize = 1024;
 
 /// Clones share one source.
 #[derive(Debug, Clone)]
@@ -105,25 +109,25 @@ impl Files {
 
     /// Parses a file that is no longer than a page.
     pub fn read<T>(&self, path: Arguments<'_>, parse: impl FnOnce(&str) -> Fact<T>) -> Fact<T> {
-        self.read_into(&mut [0; PAGE], path, |bytes| parse(as_text(bytes)?))
+        self.read_start::<PAGE, T>(path, |bytes| parse(as_text(bytes)?))
     }
 
     /// For a file of one number or word.
     pub fn read_word<T>(&self, path: Arguments<'_>, parse: impl FnOnce(&[u8]) -> Fact<T>) -> Fact<T> {
-        self.read_into(&mut [0; WORD], path, parse)
+        self.read_start::<WORD, T>(path, parse)
     }
 
-    fn read_into<T>(
+    fn read_start<const N: usize, T>(
         &self,
-        buffer: &mut [u8],
         path: Arguments<'_>,
         parse: impl FnOnce(&[u8]) -> Fact<T>,
     ) -> Fact<T> {
         let Mode::Disk = self.0.mode else {
             return self.stored(path, read_whole, |text| parse(text.as_bytes()));
         };
-        let len = self.on_disk_at(path, |path| os::read_at(&os::open(path)?, buffer, 0))?;
-        parse(unpadded(buffer, len))
+        let mut buffer = Buffer::<N>::new();
+        buffer.read_at(&self.on_disk_at(path, os::open)?, 0)?;
+        parse(unpadded(buffer.bytes()))
     }
 
     /// Visits the lines of a longer file.
@@ -132,28 +136,31 @@ impl Files {
             return self.stored(path, read_whole, |text| text.lines().try_for_each(visit));
         };
         let file = self.on_disk_at(path, os::open)?;
-        let (mut buffer, mut carried, mut offset) = ([0; 2 * PAGE], 0, 0);
+        let (mut buffer, mut offset) = (Buffer::<PAGE>::new(), 0);
+        // The start of a line whose end is still to be read.
+        let mut line = Cursor::new([0; LONGEST_LINE]);
         while offset <= MAX_FILE {
-            let room = buffer.get_mut(carried..).filter(|room| !room.is_empty()).ok_or(Fault::TooLarge)?;
-            let len = os::read_at(&file, room, offset as u64)?;
-            let filled = carried + len;
-            if len == 0 {
-                return as_text(unpadded(&buffer, filled))?.lines().try_for_each(visit);
+            buffer.read_at(&file, offset)?;
+            offset += buffer.bytes().len();
+            let is_at_end = buffer.bytes().is_empty();
+            let bytes = if is_at_end { b"\n" } else { unpadded(buffer.bytes()) };
+            for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+                line.write_all(piece).map_err(|_| Fault::TooLarge)?;
+                if piece.ends_with(b"\n") {
+                    let whole = line.get_ref().get(..line.position() as usize).unwrap_or_default();
+                    visit(as_text(whole.trim_ascii_end())?)?;
+                    line.set_position(0);
+                }
             }
-            let whole = buffer.iter().take(filled).rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
-            as_text(unpadded(&buffer, whole))?.lines().try_for_each(&mut visit)?;
-            buffer.copy_within(whole..filled, 0);
-            (carried, offset) = (filled - whole, offset + len);
+            if is_at_end {
+                return Ok(());
+            }
         }
         Err(Fault::TooLarge)
     }
 
-    /// Visits the names in a folder.
-    pub fn each_entry(&self, folder: Arguments<'_>, mut visit: impl FnMut(&str) -> Fact<()>) -> Fact<()> {
-        let Mode::Disk = self.0.mode else {
-            return self.stored(format_args!("{folder}/"), list, |names| names.lines().try_for_each(visit));
-        };
-        self.on_disk_at(folder, |folder| os::each_entry(folder, &mut visit))
+    pub fn each_entry(&self, folder: Arguments<'_>, visit: impl FnMut(&str) -> Fact<()>) -> Fact<()> {
+        self.folder(folder)?.each_entry(visit)
     }
 
     /// Visits the numbers of a folder's entries that are named `prefix` and a number.
@@ -161,12 +168,9 @@ impl Files {
         &self,
         folder: Arguments<'_>,
         prefix: &str,
-        mut visit: impl FnMut(u32) -> Fact<()>,
+        visit: impl FnMut(u32) -> Fact<()>,
     ) -> Fact<()> {
-        self.each_entry(folder, |name| match name.strip_prefix(prefix).map(str::parse) {
-            Some(Ok(number)) => visit(number),
-            _ => Ok(()),
-        })
+        self.folder(folder)?.each_number(prefix, visit)
     }
 
     /// The same numbers, in rising order.
@@ -258,10 +262,9 @@ fn is_under_root(path: &str) -> bool {
         && !path.ends_with(".ids")
 }
 
-/// What was read into a buffer. Copies of sysfs may be padded with NUL.
+/// Copies of sysfs may be padded with NUL.
 #[inline]
-fn unpadded(buffer: &[u8], len: usize) -> &[u8] {
-    let mut bytes = buffer.get(..len).unwrap_or_default();
+fn unpadded(mut bytes: &[u8]) -> &[u8] {
     while let [rest @ .., 0] = bytes {
         bytes = rest;
     }
@@ -283,7 +286,7 @@ fn read_whole(path: &OsPath) -> Fact<String> {
 
 fn list(folder: &OsPath) -> Fact<String> {
     let mut names = String::new();
-    os::each_entry(folder, &mut |name| {
+    os::Folder::open(folder)?.each_entry(&mut |name| {
         names.extend([name, "\n"]);
         Ok(())
     })?;

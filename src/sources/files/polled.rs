@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use super::{Files, Mode, PAGE, WORD, as_text, descriptor::KeptFile, unpadded};
+use super::{Files, Mode, PAGE, WORD, as_text, descriptor::KeptFile, read_whole, unpadded};
 use crate::{facts::Fact, sources::os};
 
 /// A short file that stays open from its first read on. The kernel writes its text anew for each read at offset 0,
@@ -35,28 +35,29 @@ impl PolledFile {
     /// For a file of one number or word.
     #[inline(always)]
     pub fn read_word<T>(&self, parse: impl FnOnce(&[u8]) -> Fact<T>) -> Fact<T> {
-        self.read_into(&mut [0; WORD], parse)
+        self.read_start::<WORD, T>(parse)
     }
 
     #[inline(always)]
     pub fn read<T>(&self, parse: impl FnOnce(&str) -> Fact<T>) -> Fact<T> {
-        self.read_into(&mut [0; PAGE], |bytes| parse(as_text(bytes)?))
+        self.read_start::<PAGE, T>(|bytes| parse(as_text(bytes)?))
     }
 
     #[inline(always)]
-    fn read_into<T>(&self, buffer: &mut [u8], parse: impl FnOnce(&[u8]) -> Fact<T>) -> Fact<T> {
+    fn read_start<const N: usize, T>(&self, parse: impl FnOnce(&[u8]) -> Fact<T>) -> Fact<T> {
         let Some(kept) = &self.kept else { return self.read_recorded(parse) };
-        let len = kept.with(
+        let mut buffer = os::Buffer::<N>::new();
+        kept.with(
             || self.open(),
             #[inline(always)]
-            |file| os::read_at(file, buffer, 0),
+            |file| buffer.read_at(file, 0),
         )?;
-        parse(unpadded(buffer, len))
+        parse(unpadded(buffer.bytes()))
     }
 
     #[cold]
     fn read_recorded<T>(&self, parse: impl FnOnce(&[u8]) -> Fact<T>) -> Fact<T> {
-        self.files.read(format_args!("{}", self.path), |text| parse(text.as_bytes()))
+        self.files.stored(format_args!("{}", self.path), read_whole, |text| parse(text.as_bytes()))
     }
 
     #[cold]

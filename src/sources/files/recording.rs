@@ -6,7 +6,7 @@ use std::{
     io::{Cursor, Write},
 };
 
-use super::{PAGE, as_text, unpadded};
+use super::{PAGE, as_text};
 use crate::facts::{Fact, Fault};
 
 #[derive(Debug, Clone)]
@@ -27,7 +27,7 @@ impl Recording {
     pub(super) fn get(&self, path: Arguments<'_>) -> Fact<&str> {
         let mut name = Cursor::new([0; PAGE]);
         name.write_fmt(path).map_err(|_| Fault::Missing)?;
-        let name = as_text(unpadded(name.get_ref(), name.position() as usize))?;
+        let name = as_text(name.get_ref().get(..name.position() as usize).unwrap_or_default())?;
         match self.files.get(name) {
             Some(content) => content.as_deref().map_err(|&fault| fault),
             None => Err((self.unlisted)(name)),

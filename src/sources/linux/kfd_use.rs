@@ -41,37 +41,44 @@ pub(crate) fn read(files: &Files, gpu_id: u32, peers: &[u32], caller: Option<u32
     Ok(KfdUse { processes, ..all })
 }
 
-/// What one process holds on some nodes, in all of its contexts. Since Linux 7.2 it may have several.
+/// What one process holds on some nodes.
 pub(crate) fn held_by(files: &Files, pid: u32, gpu_ids: &[u32]) -> Fact<u64> {
-    if gpu_ids.is_empty() {
-        return Ok(0);
-    }
     let mut held = 0u64;
-    each_context(files, pid, |context| {
-        for gpu_id in gpu_ids {
-            held = held.saturating_add(read_count(files, format_args!("{context}/vram_{gpu_id}"))?);
-        }
-        Ok(())
-    })?;
+    if !gpu_ids.is_empty() {
+        each_count(files, pid, gpu_ids, |_, bytes| held = held.saturating_add(bytes))?;
+    }
     Ok(held)
 }
 
-/// Visits a process's folder, and then those of its further contexts.
-pub(crate) fn each_context(
+/// Visits what a process holds on each node, in each of its contexts. Since Linux 7.2 it may have several.
+pub(crate) fn each_count(
     files: &Files,
     pid: u32,
-    mut visit: impl FnMut(Arguments<'_>) -> Fact<()>,
+    gpu_ids: &[u32],
+    mut visit: impl FnMut(u32, u64),
 ) -> Fact<()> {
-    visit(format_args!("{PROCESSES}/{pid}"))?;
-    let in_context = |context| visit(format_args!("{PROCESSES}/{pid}/context_{context}"));
-    match files.each_number(format_args!("{PROCESSES}/{pid}"), "context_", in_context) {
-        Err(Fault::Missing | Fault::NotRecorded) => Ok(()),
+    let mut in_folder = |path: Arguments<'_>| {
+        let folder = files.folder(path)?;
+        for &gpu_id in gpu_ids {
+            visit(gpu_id, count(folder.read_word(format_args!("vram_{gpu_id}"), parse::decimal))?);
+        }
+        folder.each_number("context_", |context| {
+            for &gpu_id in gpu_ids {
+                let file = folder.read_word(format_args!("context_{context}/vram_{gpu_id}"), parse::decimal);
+                visit(gpu_id, count(file)?);
+            }
+            Ok(())
+        })
+    };
+    match in_folder(format_args!("{PROCESSES}/{pid}")) {
+        // The process has left.
+        Err(Fault::Missing | Fault::Gone | Fault::NotRecorded) => Ok(()),
         result => result,
     }
 }
 
-pub(crate) fn read_count(files: &Files, path: Arguments<'_>) -> Fact<u64> {
-    match files.read_word(path, parse::decimal) {
+fn count(file: Fact<u64>) -> Fact<u64> {
+    match file {
         // The process has left, or does not use this GPU. Snapshots leave out the files that hold 0.
         Err(Fault::Missing | Fault::Gone | Fault::NotRecorded) => Ok(0),
         // On some APU kernels the count falls below zero.

@@ -57,15 +57,11 @@ fn read_compute(files: &Files) -> Fact<Vec<ComputeProcess>> {
     let mut processes = Vec::new();
     for pid in files.numbered(PROCESSES, "")? {
         let mut bytes = BTreeMap::<u32, u64>::new();
-        kfd_use::each_context(files, pid, |context| {
-            for &gpu_id in &gpu_ids {
-                let held = kfd_use::read_count(files, format_args!("{context}/vram_{gpu_id}"))?;
-                if held > 0 {
-                    let sum = bytes.entry(gpu_id).or_default();
-                    *sum = sum.saturating_add(held);
-                }
+        kfd_use::each_count(files, pid, &gpu_ids, |gpu_id, held| {
+            if held > 0 {
+                let sum = bytes.entry(gpu_id).or_default();
+                *sum = sum.saturating_add(held);
             }
-            Ok(())
         })?;
         let pasid = files
             .read_word(format_args!("{PROCESSES}/{pid}/pasid"), parse::decimal)

@@ -9,7 +9,7 @@ use std::{
     mem::MaybeUninit,
     ops::Deref,
     os::{
-        fd::{AsRawFd, FromRawFd},
+        fd::{AsRawFd, FromRawFd, RawFd},
         unix::ffi::OsStrExt,
     },
     path::Path,
@@ -84,46 +84,60 @@ pub(crate) fn with_path<T>(
 
 #[inline(always)]
 pub(crate) fn open(path: &OsPath) -> Fact<File> {
-    open_with(path, 0)
+    open_at(libc::AT_FDCWD, path, 0)
 }
 
 #[inline(always)]
-fn open_with(path: &OsPath, flags: c_int) -> Fact<File> {
+fn open_at(folder: RawFd, path: &OsPath, flags: c_int) -> Fact<File> {
     // Without O_NONBLOCK, a FIFO in a file's place would hang the open.
     let flags = flags | libc::O_RDONLY | libc::O_CLOEXEC | libc::O_NONBLOCK | libc::O_NOCTTY;
-    retry(|| {
-        // SAFETY: the path ends in NUL, and a descriptor that was just opened is ours alone.
-        unsafe {
-            match libc::open(path.as_ptr(), flags) {
-                -1 => Err(io::Error::last_os_error()),
-                descriptor => Ok(File::from_raw_fd(descriptor)),
-            }
-        }
-    })
+    // SAFETY: the path ends in NUL, and a descriptor that was just opened is ours alone.
+    unsafe {
+        let descriptor = retry(|| libc::openat(folder, path.as_ptr(), flags) as isize)?;
+        Ok(File::from_raw_fd(descriptor as RawFd))
+    }
 }
 
-/// Repeats a call that a signal interrupted.
+/// Makes a system call that gives a number or -1, and repeats it if a signal interrupted it.
 #[inline(always)]
-fn retry<T>(mut call: impl FnMut() -> io::Result<T>) -> Fact<T> {
+fn retry(mut call: impl FnMut() -> isize) -> Fact<usize> {
     loop {
-        match call() {
+        match usize::try_from(call()).map_err(|_| io::Error::last_os_error()) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             result => return result.map_err(fault),
         }
     }
 }
 
-/// The kernel's defences make the processor forget where calls return to, so each function that is under way during
-/// a system call costs a misprediction. That is why this one, and those between it and the poll, are inlined.
-#[inline(always)]
-pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> Fact<usize> {
-    retry(|| {
+/// Room for `N` bytes of a file. It is not cleared first, which for a page would cost a poll a twentieth of its time.
+pub(crate) struct Buffer<const N: usize> {
+    bytes: [MaybeUninit<u8>; N],
+    len: usize,
+}
+
+impl<const N: usize> Buffer<N> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self { bytes: [const { MaybeUninit::uninit() }; N], len: 0 }
+    }
+
+    /// The kernel's defences make the processor forget where calls return to, so each function that is under way
+    /// during a system call costs a misprediction. That is why this one, and those between it and the poll, are inlined.
+    #[inline(always)]
+    pub fn read_at(&mut self, file: &File, offset: usize) -> Fact<()> {
         // SAFETY: the buffer has the stated length.
-        let len = unsafe {
-            libc::pread(file.as_raw_fd(), buffer.as_mut_ptr().cast(), buffer.len(), offset as libc::off_t)
+        let read = || unsafe {
+            libc::pread(file.as_raw_fd(), self.bytes.as_mut_ptr().cast(), N, offset as libc::off_t)
         };
-        usize::try_from(len).map_err(|_| io::Error::last_os_error())
-    })
+        self.len = retry(read)?;
+        Ok(())
+    }
+
+    /// What the last read gave.
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: the kernel has written `len` bytes, which is at most `N`.
+        unsafe { std::slice::from_raw_parts(self.bytes.as_ptr().cast(), self.len) }
+    }
 }
 
 /// Lends a link's target, of which only the start matters to callers.
@@ -153,31 +167,44 @@ fn access(path: &OsPath, mode: c_int) -> Fact<()> {
     }
 }
 
-/// Visits the names in a folder. Unlike `read_dir`, it needs no heap.
-pub(crate) fn each_entry(folder: &OsPath, visit: &mut dyn FnMut(&str) -> Fact<()>) -> Fact<()> {
-    const LENGTH: usize = std::mem::offset_of!(libc::dirent64, d_reclen);
-    const NAME: usize = std::mem::offset_of!(libc::dirent64, d_name);
+pub(crate) struct Folder(File);
 
-    let folder = open_with(folder, libc::O_DIRECTORY)?;
-    let mut buffer = [0u8; 1024];
-    loop {
-        // SAFETY: the buffer has the stated length, and the descriptor is an open folder.
-        let len = unsafe {
-            libc::syscall(libc::SYS_getdents64, folder.as_raw_fd(), buffer.as_mut_ptr(), buffer.len())
-        };
-        let len = usize::try_from(len).map_err(|_| fault(io::Error::last_os_error()))?;
-        let mut entries = buffer.get(..len).unwrap_or_default();
-        if entries.is_empty() {
-            return Ok(());
-        }
-        while let Some(&[low, high]) = entries.get(LENGTH..LENGTH + 2) {
-            let length = usize::from(u16::from_ne_bytes([low, high])).max(NAME);
-            let (entry, rest) = entries.split_at_checked(length).ok_or(Fault::Malformed)?;
-            let name = entry.get(NAME..).filter(|name| !name.starts_with(b"."));
-            if let Some(name) = name.and_then(|name| CStr::from_bytes_until_nul(name).ok()?.to_str().ok()) {
-                visit(name)?;
+impl Folder {
+    pub fn open(path: &OsPath) -> Fact<Self> {
+        open_at(libc::AT_FDCWD, path, libc::O_DIRECTORY).map(Self)
+    }
+
+    pub fn open_file(&self, name: &OsPath) -> Fact<File> {
+        open_at(self.0.as_raw_fd(), name, 0)
+    }
+
+    /// Visits the names. Unlike `read_dir`, it needs no heap.
+    pub fn each_entry(&self, visit: &mut dyn FnMut(&str) -> Fact<()>) -> Fact<()> {
+        const LENGTH: usize = std::mem::offset_of!(libc::dirent64, d_reclen);
+        const NAME: usize = std::mem::offset_of!(libc::dirent64, d_name);
+
+        // The kernel does not write the padding between entries, so this buffer must be cleared.
+        let mut buffer = [0u8; 1024];
+        loop {
+            let (place, room) = (buffer.as_mut_ptr(), buffer.len());
+            // SAFETY: the buffer has the stated length, and the descriptor is an open folder.
+            let len =
+                retry(|| unsafe { libc::syscall(libc::SYS_getdents64, self.0.as_raw_fd(), place, room) }
+                    as isize)?;
+            let mut entries = buffer.get(..len).unwrap_or_default();
+            if entries.is_empty() {
+                return Ok(());
             }
-            entries = rest;
+            while let Some(&[low, high]) = entries.get(LENGTH..LENGTH + 2) {
+                let length = usize::from(u16::from_ne_bytes([low, high])).max(NAME);
+                let (entry, rest) = entries.split_at_checked(length).ok_or(Fault::Malformed)?;
+                let name = entry.get(NAME..).filter(|name| !name.starts_with(b"."));
+                if let Some(name) = name.and_then(|name| CStr::from_bytes_until_nul(name).ok()?.to_str().ok())
+                {
+                    visit(name)?;
+                }
+                entries = rest;
+            }
         }
     }
 }

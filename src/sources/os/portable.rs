@@ -4,7 +4,7 @@ use std::{
     fmt,
     fs::File,
     io::{self, Read, Seek, SeekFrom},
-    path::Path,
+    path::{Path, PathBuf},
     sync::LazyLock,
     time::{Duration, Instant},
 };
@@ -39,8 +39,22 @@ pub(crate) fn with_path<T>(
     }
 }
 
-pub(crate) fn read_at(mut file: &File, buffer: &mut [u8], offset: u64) -> Fact<usize> {
-    file.seek(SeekFrom::Start(offset)).and_then(|_| file.read(buffer)).map_err(fault)
+pub(crate) struct Buffer<const N: usize>(Vec<u8>);
+
+impl<const N: usize> Buffer<N> {
+    pub fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    pub fn read_at(&mut self, mut file: &File, offset: usize) -> Fact<()> {
+        self.0.clear();
+        file.seek(SeekFrom::Start(offset as u64)).map_err(fault)?;
+        file.take(N as u64).read_to_end(&mut self.0).map(drop).map_err(fault)
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
 }
 
 pub(crate) fn read_link<T>(path: &Path, look: impl FnOnce(&str) -> T) -> Fact<T> {
@@ -55,11 +69,23 @@ pub(crate) fn may_use(_: &Path) -> Fact<()> {
     Err(Fault::Missing)
 }
 
-pub(crate) fn each_entry(folder: &Path, visit: &mut dyn FnMut(&str) -> Fact<()>) -> Fact<()> {
-    for entry in folder.read_dir().map_err(fault)? {
-        visit(&entry.map_err(fault)?.file_name().to_string_lossy())?;
+pub(crate) struct Folder(PathBuf);
+
+impl Folder {
+    pub fn open(path: &Path) -> Fact<Self> {
+        Ok(Self(path.to_owned()))
     }
-    Ok(())
+
+    pub fn open_file(&self, name: &Path) -> Fact<File> {
+        open(&self.0.join(name))
+    }
+
+    pub fn each_entry(&self, visit: &mut dyn FnMut(&str) -> Fact<()>) -> Fact<()> {
+        for entry in self.0.read_dir().map_err(fault)? {
+            visit(&entry.map_err(fault)?.file_name().to_string_lossy())?;
+        }
+        Ok(())
+    }
 }
 
 pub(crate) fn has_no_subfolder(_: &File) -> Fact<bool> {
