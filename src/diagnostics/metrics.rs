@@ -29,18 +29,27 @@ impl Machine {
     /// `amdmem_up` 0.
     ///
     /// ```
-    /// # let machine = amdmem::Snapshot::parse(include_bytes!("../../examples/snapshots/rx9060xt.json"))?.replay()?;
+    /// let machine = amdmem::Snapshot::load("examples/snapshots/rx9060xt.json")?.replay()?;
     /// assert!(machine.metrics().contains("amdmem_total_bytes{gpu=\"0\",pci=\"0000:03:00.0\"} 17095983104\n"));
     /// # Ok::<(), amdmem::Error>(())
     /// ```
     pub fn metrics(&self) -> String {
-        let readings: Vec<_> =
-            self.all().iter().map(|device| (device.memory().ok(), device.clone())).collect();
+        self.__metrics_as_copy_of(self)
+    }
+
+    /// Not part of the API: this machine replays a snapshot of `original`, which alone has claims and real UUIDs.
+    #[doc(hidden)]
+    pub fn __metrics_as_copy_of(&self, original: &Self) -> String {
+        let read = |(index, device): (usize, &Device)| {
+            let same = original.all().get(index).filter(|same| same.pci() == device.pci()).unwrap_or(device);
+            Polled { memory: device.memory().ok(), device: device.clone(), original: same.clone() }
+        };
+        let readings: Vec<_> = self.all().iter().enumerate().map(read).collect();
         let mut page = Page { text: device_count(readings.len()), readings };
         page.gauge("up", "Whether the device could be read.", |_, memory| {
             vec![(Vec::new(), memory.is_some().into())]
         });
-        page.gauge("device_info", "The device's identity.", |device, _| vec![(identity(device), 1)]);
+        page.gauge("device_info", "The device's identity.", |polled, _| vec![(identity(polled), 1)]);
         for (name, help, figure) in FIGURES {
             page.gauge(&format!("{name}_bytes"), help, |_, memory| {
                 Vec::from_iter(memory.and_then(figure).map(|bytes| (Vec::new(), bytes)))
@@ -60,7 +69,7 @@ impl Machine {
             "The parts of free that other tools show as used RAM.",
             |_, memory| by_kind(memory.map(DeviceMemory::reclaimable)),
         );
-        page.claims(&Claims::read(self.shared()));
+        page.claims(&Claims::read(original.shared()));
         page.text
     }
 
@@ -81,8 +90,15 @@ fn by_kind(shares: Option<Vec<Share>>) -> Samples {
     shares.into_iter().flatten().map(sample).collect()
 }
 
+struct Polled {
+    memory: Option<DeviceMemory>,
+    device: Device,
+    /// The device itself, where `device` is a snapshot's.
+    original: Device,
+}
+
 struct Page {
-    readings: Vec<(Option<DeviceMemory>, Device)>,
+    readings: Vec<Polled>,
     text: String,
 }
 
@@ -101,19 +117,22 @@ impl Page {
             return;
         }
         for (name, help, amount) in SUMS {
-            self.gauge(name, help, |device, _| {
-                vec![(Vec::new(), claims.on_device(device).iter().map(amount).fold(0, u64::saturating_add))]
+            self.gauge(name, help, |polled, _| {
+                vec![(
+                    Vec::new(),
+                    claims.on_device(&polled.original).iter().map(amount).fold(0, u64::saturating_add),
+                )]
             });
         }
     }
 
-    fn gauge(&mut self, name: &str, help: &str, samples: impl Fn(&Device, Option<&DeviceMemory>) -> Samples) {
+    fn gauge(&mut self, name: &str, help: &str, samples: impl Fn(&Polled, Option<&DeviceMemory>) -> Samples) {
         let mut lines = String::new();
-        for (index, (memory, device)) in self.readings.iter().enumerate() {
-            for (labels, value) in samples(device, memory.as_ref()) {
+        for (index, polled) in self.readings.iter().enumerate() {
+            for (labels, value) in samples(polled, polled.memory.as_ref()) {
                 let place = [
                     ("gpu", index.to_string()),
-                    ("pci", device.pci().map(|pci| pci.to_string()).unwrap_or_default()),
+                    ("pci", polled.device.pci().map(|pci| pci.to_string()).unwrap_or_default()),
                 ];
                 let labels: Vec<_> = place
                     .into_iter()
@@ -129,13 +148,13 @@ impl Page {
     }
 }
 
-fn identity(device: &Device) -> Labels {
+fn identity(Polled { device, original, .. }: &Polled) -> Labels {
     vec![
         ("name", device.name().to_owned()),
         ("gfx_target", device.gfx_target().unwrap_or_default()),
         ("hip_ordinal", device.hip_ordinal().map(|ordinal| ordinal.to_string()).unwrap_or_default()),
         ("integrated", device.is_integrated().to_string()),
-        ("uuid", device.uuid().unwrap_or_default()),
+        ("uuid", original.uuid().unwrap_or_default()),
     ]
 }
 

@@ -14,9 +14,9 @@ use crate::{
 
 pub struct Source {
     pub machine: Machine,
-    /// Set when `machine` replays a child's snapshot. A snapshot's UUIDs are pseudonyms, so the real ones are
-    /// looked up here.
-    live: Option<Machine>,
+    /// Set when `machine` replays a child's snapshot. A snapshot has no claims and no names of processes, and its
+    /// UUIDs are pseudonyms, so those come from here.
+    pub live: Option<Machine>,
     /// Why the child that was to start HIP gave nothing.
     pub runtime_error: Option<String>,
     pub note: Option<String>,

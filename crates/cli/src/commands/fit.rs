@@ -34,7 +34,10 @@ pub fn run(global: &Global, arguments: &FitArguments) -> Outcome {
             }
         }
     }
-    let fit = source.machine.fit(&plan)?;
+    let mut fit = source.machine.fit(&plan)?;
+    if let Some(live) = &source.live {
+        add_claims(&mut fit, live.fit(&plan)?);
+    }
     let hints = hints::for_plan(&source, &requests, allocator, &fit)?;
     if global.json {
         print_json(merge(json!({ "allocator": allocator.as_str(), "hints": hints }), json!(fit)))?;
@@ -42,6 +45,18 @@ pub fn run(global: &Global, arguments: &FitArguments) -> Outcome {
         show(&fit, &hints, allocator, if fit.fits { "Yes, it fits" } else { "No, it does not fit" })?;
     }
     Ok(Status::answer(fit.fits))
+}
+
+/// A child's snapshot has HIP's figures but no claims, so each claimed pool comes from the machine itself.
+fn add_claims(fit: &mut Fit, live: Fit) {
+    for claimed in live.pools.into_iter().filter(|pool| pool.claimed > 0) {
+        match fit.pools.iter_mut().find(|pool| pool.name == claimed.name) {
+            Some(pool) if pool.shortfall > claimed.shortfall => {}
+            Some(pool) => *pool = claimed,
+            None => fit.pools.push(claimed),
+        }
+    }
+    fit.fits = fit.pools.iter().all(|pool| pool.shortfall == 0);
 }
 
 pub fn plan(

@@ -22,9 +22,9 @@ pub fn run(global: &Global, output: Option<&Path>) -> Outcome {
         _ => print(text).map(drop),
     };
     match Source::open(global) {
-        Ok(Source { machine, .. }) => {
-            write(&machine.metrics())?;
-            let devices = machine.devices();
+        Ok(source) => {
+            write(&source.machine.__metrics_as_copy_of(source.live_machine()))?;
+            let devices = source.machine.devices();
             if devices.iter().any(|device| device.memory().is_ok()) {
                 return Ok(Status::Success);
             }

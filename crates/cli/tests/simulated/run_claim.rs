@@ -39,6 +39,21 @@ fn a_program_with_no_claim_is_shown_what_claims_leave() {
 }
 
 #[test]
+fn commands_that_start_hip_in_a_child_count_claims() {
+    for words in ["fit 10G --largest 1G", "fit 10G --start-runtime"] {
+        let script = beside("14G", &format!("$amdmem {words} --json"));
+        assert_eq!(shell(&Sim::new(&desktop()), &script).ending(1).json()["pools"][0]["claimed"], 14 * GIB);
+    }
+    let with_uuid = machine(64 * GIB, [Gpu { unique_id: 0x1234_5678_9abc_def0, ..card() }]);
+    let metrics = printed(&with_uuid, &beside("14G", "$amdmem metrics --start-runtime"));
+    for wanted in
+        ["amdmem_claims{gpu=\"0\",pci=\"0000:03:00.0\"} 1", "GPU-123456789abcdef0", "largest_allocation"]
+    {
+        assert!(metrics.contains(wanted), "{metrics}");
+    }
+}
+
+#[test]
 fn a_claim_waits_until_the_holder_has_ended() {
     // The holder is killed once the second claim has said that it is waiting.
     let second = "$amdmem run --claim 14G $program 2>&1 | { read line; echo $line; kill -9 $holder; cat; }";
