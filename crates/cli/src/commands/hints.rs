@@ -78,7 +78,14 @@ fn for_short_pool(pool: &PoolFit) -> Option<String> {
 fn for_device(device: &Device, selector: &Selector, advice: &Advice, needed: u64, fit: &Fit) -> Vec<String> {
     let (memory, name) = (&advice.memory, format!("device {selector}"));
     if let Some(remedy) = advice.remedies.iter().find(|remedy| remedy.gain.is_some()) {
-        return vec![format!("{} amdmem explain {selector} --all-steps gives the steps.", remedy.summary)];
+        let option = match memory.allocator() {
+            Allocator::Hip => String::new(),
+            other => format!(" --for {other}"),
+        };
+        return vec![format!(
+            "{} amdmem explain {selector}{option} --all-steps gives the steps.",
+            remedy.summary
+        )];
     }
     if needed > memory.usable() {
         return vec![format!(
