@@ -36,12 +36,15 @@
 //!
 //! # In your process
 //!
-//! The crate needs no ROCm, and by default starts none: it reads files, opens no device and wakes no GPU. If
-//! the process has started ROCm, now or later, the crate asks that very copy through HSA. It then keeps an
-//! `hsa_init` reference for good, so your `hsa_shut_down` no longer unloads the runtime. A child that is forked
-//! after ROCm has started reads files only. A few files stay open, at descriptors from 768 up, and are opened again
-//! if you close them. Nothing here panics, prints, changes the environment or leaves a thread running; what was
-//! found is reported as `tracing` events.
+//! The crate needs no ROCm, and by default starts none. On Linux it reads files, opens no device and wakes no GPU;
+//! under WSL2 and Windows it opens the adapter. If the process has started ROCm, now or later, the crate asks
+//! that very copy through HSA. It then keeps an `hsa_init` reference for good, so your `hsa_shut_down` no longer
+//! unloads the runtime.
+//!
+//! A child that is forked after ROCm has started reads files only. Under WSL2, a child whose parent had used or read
+//! the GPU gets an error. A few files stay open, as a rule at descriptors from 768 up, and are opened again if you
+//! close them. Nothing here panics, prints, changes the environment or leaves a thread running; what was found is
+//! reported as `tracing` events.
 //!
 //! Nothing has been run on AMD hardware: the figures are checked against Linux's real amdgpu driver on null
 //! hardware in QEMU, against public reports, and with AMD's libraries on a simulated driver.

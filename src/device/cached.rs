@@ -8,8 +8,8 @@ use crate::types::Result;
 /// A device whose reading is reused until it reaches a maximum age. Give each thread its own.
 ///
 /// ```
-/// # let snapshot = amdmem::Snapshot::parse(include_bytes!("../../examples/snapshots/rx9060xt.json"))?;
-/// # let device = snapshot.replay()?.device(0)?;
+/// let snapshot = amdmem::Snapshot::load("examples/snapshots/rx9060xt.json")?;
+/// let device = snapshot.replay()?.device(0)?;
 /// let mut cached = device.cached(std::time::Duration::from_millis(100));
 /// assert_eq!(cached.memory()?.total(), 16304 << 20);
 /// # Ok::<(), amdmem::Error>(())

@@ -21,13 +21,10 @@ use crate::{
 /// One AMD GPU, or one partition of one. It keeps its files and runtime handles open, so that a poll rereads
 /// only what changes. It is `Send + Sync`, and clones share the handles.
 ///
-/// ```
-/// # let device = amdmem::Snapshot::parse(include_bytes!("../../examples/snapshots/rx9060xt.json"))?.replay()?.device(0)?;
-/// // let device = amdmem::Device::open(0)?;
+/// ```no_run
+/// let device = amdmem::Device::open(0)?;
 /// let memory = device.memory()?;
-/// assert_eq!(device.name(), "AMD Radeon RX 9060 XT");
-/// assert_eq!(memory.total(), 16304 << 20); // This machine's HIP says 7915 MiB.
-/// assert_eq!(device.free()?, memory.free());
+/// println!("{} has {} of {} bytes free", device.name(), memory.free(), memory.usable());
 /// # Ok::<(), amdmem::Error>(())
 /// ```
 #[derive(Clone)]
@@ -59,7 +56,7 @@ impl Device {
     /// If an input is missing, the others still give figures, and a finding says which way they may err.
     ///
     /// # Errors
-    /// `Unreadable` if nothing sound is left. After `DeviceGone`, open the device again.
+    /// `Unreadable` or `PermissionDenied` if nothing sound is left. After `DeviceGone`, open the device again.
     #[doc(alias = "hipMemGetInfo")]
     #[inline]
     pub fn memory(&self) -> Result<DeviceMemory> {

@@ -11,14 +11,13 @@ use crate::{
 
 /// The AMD GPUs that were present when it was opened. Clones are cheap.
 ///
-/// ```
-/// # let machine = amdmem::Snapshot::parse(include_bytes!("../../examples/snapshots/rx9060xt.json"))?.replay()?;
-/// // let machine = amdmem::Machine::open()?;
+/// ```no_run
+/// let machine = amdmem::Machine::open()?;
 /// for device in machine.devices() {
 ///     println!("{}: {} bytes free", device.name(), device.memory()?.free());
 /// }
 /// let by_address = machine.device("0000:03:00.0".parse::<amdmem::Selector>()?)?;
-/// assert_eq!(by_address.hip_ordinal(), Some(0));
+/// println!("HIP calls it {:?}", by_address.hip_ordinal());
 /// # Ok::<(), amdmem::Error>(())
 /// ```
 #[derive(Debug, Clone)]
@@ -31,7 +30,7 @@ impl Machine {
     /// Finds this machine's AMD GPUs, with the default [`Options`](crate::Options).
     ///
     /// # Errors
-    /// With no AMD GPU, `NoGpu` or `PermissionDenied`. The text says what was looked for.
+    /// `NoGpu`, `PermissionDenied` or `Unreadable`. The text says what was looked for.
     pub fn open() -> Result<Self> {
         Self::new(Discovery::of_this_machine(Runtime::IfStarted, HipThread::Separate)?)
     }
@@ -46,6 +45,7 @@ impl Machine {
     ///
     /// # Errors
     /// `NoSuchDevice` lists the devices that there are. A UUID that several partitions share is `InvalidInput`.
+    /// A device whose size cannot be read gives `Unreadable` or `PermissionDenied`.
     pub fn device(&self, selector: impl Into<Selector>) -> Result<Device> {
         self.select(&selector.into())?.1.opened().cloned()
     }

@@ -12,8 +12,8 @@ use crate::{
 /// It is a plain value, which costs no allocation to make or copy. None of its methods reads anything.
 ///
 /// ```
-/// # let snapshot = amdmem::Snapshot::parse(include_bytes!("../../examples/snapshots/strix-halo.json"))?;
-/// # let device = snapshot.replay()?.device(0)?;
+/// let snapshot = amdmem::Snapshot::load("examples/snapshots/strix-halo.json")?;
+/// let device = snapshot.replay()?.device(0)?;
 /// // A Strix Halo with 96 GiB of GTT, of which HIP shows 15.49 GiB.
 /// let memory = device.memory()?;
 /// assert_eq!(memory.usable(), 96 << 30);
@@ -71,8 +71,8 @@ impl DeviceMemory {
         self.0.driver().draws_on_host()
     }
 
-    /// The largest single buffer that can be allocated. For `hipMalloc` it is unknown unless HIP was asked: see
-    /// [`Runtime::AskHip`](crate::Runtime::AskHip).
+    /// The largest single buffer that can be allocated. For `hipMalloc` it is unknown on Windows, and elsewhere
+    /// unless HIP was asked: see [`Runtime::AskHip`](crate::Runtime::AskHip).
     pub fn largest_allocation(&self) -> Option<u64> {
         self.0.largest_allocation()
     }

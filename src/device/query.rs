@@ -66,8 +66,8 @@ impl DeviceMemory {
         by_masks
     }
 
-    /// Like [`query_current`](Self::query_current), for HIP's device `ordinal`. HIP itself says which device
-    /// that is, and gives the [`largest_allocation`](Self::largest_allocation).
+    /// Like [`query_current`](Self::query_current), for HIP's device `ordinal`. If HIP may be called, it says
+    /// which device that is, and gives the [`largest_allocation`](Self::largest_allocation).
     ///
     /// # Errors
     /// Those of [`query_device`](Self::query_device), and `Runtime` if HIP fails.

@@ -22,7 +22,7 @@ use crate::{
 /// A reading, and what a person could do about it.
 ///
 /// ```
-/// # let machine = amdmem::Snapshot::parse(include_bytes!("../../examples/snapshots/rx9060xt.json"))?.replay()?;
+/// let machine = amdmem::Snapshot::load("examples/snapshots/rx9060xt.json")?.replay()?;
 /// // This card's HIP reports half of its memory.
 /// let advice = machine.advice_for(0, amdmem::Allocator::Hip, None)?;
 /// assert!(advice.remedies[0].summary.contains("amdmem run"));
@@ -54,6 +54,9 @@ struct Question {
 impl Machine {
     /// Advice for each of [`devices`](Self::devices). An integrated GPU beside a card gets none on its size. It reads
     /// the boot settings and may walk `/proc`, so it is not for polling. It changes nothing.
+    ///
+    /// # Errors
+    /// Each device has its own result, with the errors of [`Device::memory`].
     pub fn advice(&self, allocator: Allocator) -> Vec<Result<Advice>> {
         let (boot, processes) = (self.boot(), all_processes(self.shared()));
         let question =

@@ -77,6 +77,9 @@ impl Device {
 
 impl Machine {
     /// [`Device::holders`] for each of [`devices`](Self::devices), from one walk of `/proc`.
+    ///
+    /// # Errors
+    /// Each device has its own result, with the errors of [`Device::memory`].
     pub fn holders(&self) -> Vec<Result<Holders>> {
         let (processes, claims) = (all_processes(self.shared()), Claims::read(self.shared()));
         self.all().iter().map(|device| device.holders_among(&processes, &claims)).collect()

@@ -60,7 +60,7 @@ impl Machine {
     /// `cancelled` is called at each look, and ends the wait by returning `true`.
     ///
     /// ```
-    /// # let machine = amdmem::Snapshot::parse(include_bytes!("../../examples/snapshots/rx9060xt.json"))?.replay()?;
+    /// let machine = amdmem::Snapshot::load("examples/snapshots/rx9060xt.json")?.replay()?;
     /// use std::sync::atomic::{AtomicBool, Ordering};
     ///
     /// let shutting_down = AtomicBool::new(false);

@@ -8,7 +8,7 @@ use crate::{
 /// How much a program means to allocate on each device and on the host.
 ///
 /// ```
-/// # let machine = amdmem::Snapshot::parse(include_bytes!("../../examples/snapshots/strix-halo.json"))?.replay()?;
+/// let machine = amdmem::Snapshot::load("examples/snapshots/strix-halo.json")?.replay()?;
 /// const GIB: u64 = 1 << 30;
 /// // This APU allocates host RAM, of which 106 GiB are available, so both parts spend the same memory.
 /// let plan = amdmem::Plan::new().device(0, 90 * GIB).host(30 * GIB);

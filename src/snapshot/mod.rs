@@ -27,7 +27,7 @@ use crate::{
 /// are replaced by pseudonyms.
 ///
 /// ```
-/// let snapshot = amdmem::Snapshot::parse(include_bytes!("../../examples/snapshots/rx7900xtx-windows.json"))?;
+/// let snapshot = amdmem::Snapshot::load("examples/snapshots/rx7900xtx-windows.json")?;
 /// assert_eq!(snapshot.replay()?.device(0)?.memory()?.free(), 21191 << 20);
 /// # Ok::<(), amdmem::Error>(())
 /// ```
@@ -41,8 +41,8 @@ impl Snapshot {
     /// Records the machine as `options` would read it. A machine with no AMD GPU can be recorded too.
     ///
     /// # Errors
-    /// `InvalidInput` if the machine is past the limits of [`parse`](Self::parse), so that what is recorded always
-    /// opens again.
+    /// Those of [`Options::open`], except `NoGpu`. `InvalidInput` if the machine is past the limits of
+    /// [`parse`](Self::parse), so that what is recorded always opens again.
     pub fn record(options: &Options) -> Result<Self> {
         // A runtime's start takes memory, so it comes before any file is recorded.
         if options.runtime >= Runtime::AskHip {

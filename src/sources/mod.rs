@@ -1,4 +1,4 @@
-//! Sources read raw facts and decide nothing. All I/O and all `unsafe` live here.
+//! Sources read raw facts and decide nothing. All access to the machine lives here, with its `unsafe`.
 
 pub(crate) mod claims;
 pub(crate) mod files;

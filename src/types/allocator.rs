@@ -54,6 +54,8 @@ impl fmt::Display for Allocator {
 impl FromStr for Allocator {
     type Err = Error;
 
+    /// # Errors
+    /// `InvalidInput` for a name other than `hip`, `vulkan`, `pinned` and `managed`.
     fn from_str(word: &str) -> Result<Self> {
         let known = Self::ALL.iter().find(|allocator| allocator.as_str().eq_ignore_ascii_case(word.trim()));
         known.copied().ok_or_else(|| {

@@ -64,7 +64,7 @@ codes! {
     DMEM_CGROUP = "dmem-cgroup";
     /// Splits what is not free into this process, other programs and the budget's reserve.
     WDDM_GAP = "wddm-gap";
-    /// Always on Windows: HIP does not see other programs, and allocating past `free` spills.
+    /// On Windows, unless `GPU_ENABLE_PAL` is 0: HIP does not see other programs, and allocating past `free` spills.
     WINDOWS_HIP_BLIND = "windows-hip-blind";
     /// The driver is older than WDDM 3.1, so only resident memory is counted.
     WDDM_NO_GROUPS = "wddm-no-groups";

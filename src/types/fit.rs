@@ -20,7 +20,7 @@ pub struct Fit {
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct PoolFit {
-    /// `device`, `host`, `cgroup`, `shared` (by several devices) or `largest-buffer`.
+    /// `device`, `host`, `cgroup`, `shared` (by several parts of the plan) or `largest-buffer`.
     pub kind: &'static str,
     /// A name for a person.
     pub name: String,

@@ -75,6 +75,9 @@ impl FromStr for PciAddress {
     type Err = Error;
 
     /// Reads `0000:c5:00.0`, or `c5:00.0` as `lspci` prints it.
+    ///
+    /// # Errors
+    /// `InvalidInput` for text that is no PCI address.
     fn from_str(text: &str) -> Result<Self> {
         let parse = || {
             let (slot, function) = text.trim().split_once('.')?;

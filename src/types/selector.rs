@@ -40,6 +40,8 @@ impl From<PciAddress> for Selector {
 impl FromStr for Selector {
     type Err = Error;
 
+    /// # Errors
+    /// `InvalidInput` for text that is no ordinal, PCI address or UUID.
     fn from_str(word: &str) -> Result<Self> {
         let text = word.trim().to_ascii_lowercase();
         let selector = match text.strip_prefix("gpu-") {

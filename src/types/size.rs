@@ -28,6 +28,8 @@ pub struct Size(pub u64);
 impl FromStr for Size {
     type Err = Error;
 
+    /// # Errors
+    /// `InvalidInput` for text that is no size, or an ambiguous one.
     fn from_str(word: &str) -> Result<Self> {
         parse(word.trim()).map(Self).map_err(|why| Error::invalid(format!("{word:?} is not a size: {why}")))
     }

@@ -110,12 +110,13 @@ typedef struct amdmem_identity {
   uint8_t reserved[3];
 } amdmem_identity;
 
-// One reading: total >= usable >= obtainable >= free. Load no more than free; take usable as the size.
+// One reading: total >= usable >= obtainable >= free. free is what can be loaded now, and usable the most
+// that could be on an idle machine.
 typedef struct amdmem_memory {
   size_t struct_size;
   // How much memory the device has.
   uint64_t total;
-  // How much hipMalloc could hold on an otherwise idle machine.
+  // How much could be held on an otherwise idle machine.
   uint64_t usable;
   // How much more the driver would grant now, pushing other programs out.
   uint64_t obtainable;
@@ -123,7 +124,8 @@ typedef struct amdmem_memory {
   uint64_t free;
   // usable - free.
   uint64_t used;
-  // The largest single buffer, or AMDMEM_UNKNOWN if HIP was not asked.
+  // The largest single buffer, or AMDMEM_UNKNOWN. For hipMalloc it is known only if HIP was asked, and never on
+  // Windows.
   uint64_t largest_allocation;
   // What the runtime's start will take, or 0 if it has started.
   uint64_t startup_estimate;
@@ -353,8 +355,10 @@ enum amdmem_status amdmem_mock_add_card(struct amdmem_mock *mock, uint64_t total
 // Adds an APU that may allocate up to `gtt` bytes of the host's RAM.
 enum amdmem_status amdmem_mock_add_apu(struct amdmem_mock *mock, uint64_t gtt, uint64_t used);
 
-// Opens the machine that is described, which then works like any other. It may outlive the description.
-enum amdmem_status amdmem_mock_open(const struct amdmem_mock *mock, struct amdmem_machine **out);
+// Opens the machine that is described, which then works like any other, except that it cannot be claimed. It may
+// outlive the description.
+enum amdmem_status amdmem_mock_open(const struct amdmem_mock *mock,
+                                    struct amdmem_machine **out);
 
 void amdmem_mock_close(struct amdmem_mock *mock);
 

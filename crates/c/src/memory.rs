@@ -2,18 +2,19 @@
 
 use std::ffi::c_char;
 
-use amdmem::DeviceMemory;
 use amdmem::__run::why_incomplete;
+use amdmem::DeviceMemory;
 
 use crate::boundary::{AMDMEM_UNKNOWN, Failure, amdmem_status, fill, guard, not_null, put};
 
-/// One reading: total >= usable >= obtainable >= free. Load no more than free; take usable as the size.
+/// One reading: total >= usable >= obtainable >= free. free is what can be loaded now, and usable the most
+/// that could be on an idle machine.
 #[repr(C)]
 pub struct amdmem_memory {
     pub struct_size: usize,
     /// How much memory the device has.
     pub total: u64,
-    /// How much hipMalloc could hold on an otherwise idle machine.
+    /// How much could be held on an otherwise idle machine.
     pub usable: u64,
     /// How much more the driver would grant now, pushing other programs out.
     pub obtainable: u64,
@@ -21,7 +22,8 @@ pub struct amdmem_memory {
     pub free: u64,
     /// usable - free.
     pub used: u64,
-    /// The largest single buffer, or AMDMEM_UNKNOWN if HIP was not asked.
+    /// The largest single buffer, or AMDMEM_UNKNOWN. For hipMalloc it is known only if HIP was asked, and never on
+    /// Windows.
     pub largest_allocation: u64,
     /// What the runtime's start will take, or 0 if it has started.
     pub startup_estimate: u64,

@@ -50,7 +50,8 @@ pub extern "C" fn amdmem_mock_add_apu(mock: Option<&mut amdmem_mock>, gtt: u64, 
     change(mock, |mock| mock.apu(gtt, used))
 }
 
-/// Opens the machine that is described, which then works like any other. It may outlive the description.
+/// Opens the machine that is described, which then works like any other, except that it cannot be claimed. It may
+/// outlive the description.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn amdmem_mock_open(
     mock: Option<&amdmem_mock>,

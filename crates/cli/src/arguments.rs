@@ -47,7 +47,7 @@ pub struct Global {
     /// Also ask HIP, in a child process: shows a capped total and the largest single allocation
     #[arg(long, global = true)]
     pub start_runtime: bool,
-    /// Do not ask HIP, as explain and compare otherwise do
+    /// Do not ask HIP, as explain, compare and fit --largest otherwise do
     #[arg(long, global = true)]
     pub no_runtime: bool,
     /// Give up on a runtime that is silent for this long
@@ -166,8 +166,8 @@ pub struct VerifyArguments {
 
 #[derive(Args)]
 pub struct RunArguments {
-    /// Wait for this much memory, claim it, and show the program a device of that size; "all" is what is free. May
-    /// be repeated
+    /// Wait for this much memory, claim it, and show the program a device of that size; "all" is what is free. DEVICE
+    /// may also be pinned or host. May be repeated
     #[arg(long, value_name = "[DEVICE=]SIZE|all")]
     pub claim: Vec<String>,
     /// Give up on the claim after this long [default: never]

@@ -29,7 +29,7 @@ class MockMachine:
         return self._with("apu", gtt, used)
 
     def open(self) -> Machine:
-        """Open the machine, which then works like any other."""
+        """Open the machine, which then works like any other, except that it cannot be claimed."""
         machine = Machine.__new__(Machine)
         machine._native = _native.Machine.mock(list(self._parts))
         return machine

@@ -11,8 +11,8 @@ from ._results import Memory, to_memory
 def query(device: Selector | None = 0) -> Memory:
     """Read a device, with findings.
 
-    `None` is the thread's current device. If the process has started HSA and loaded HIP, HIP is asked which
-    device that is, and that starts HIP.
+    `None` is the thread's current device. If the process has started HSA and loaded HIP, or has loaded HIP
+    on Windows, HIP is asked which device that is, and that starts HIP.
     """
     return to_memory(_native.query(selector_or_current(device)))
 
