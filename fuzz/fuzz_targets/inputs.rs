@@ -11,6 +11,10 @@ const CARD: &str = "/sys/class/drm/card0/device";
 const VARIABLES: [&str; 4] =
     ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_MAX_HEAP_SIZE", "HIP_HIDDEN_FREE_MEM"];
 
+/// It has every line that the estimate of TTM's pool needs.
+const MEMINFO: &str = "MemTotal: 131000000 kB\nMemFree: 9000000 kB\nMemAvailable: 19000000 kB\nCached: 9000000 kB\n\
+    AnonPages: 800000 kB\nSlab: 70000 kB\nMapped: 6000000 kB\nActive(file): 9000000 kB\nCmaTotal: 0 kB\nCmaFree: 4 kB\n";
+
 /// A sound snapshot, with the optional files added.
 static BASE: LazyLock<Value> = LazyLock::new(|| {
     let mut snapshot: Value =
@@ -18,6 +22,14 @@ static BASE: LazyLock<Value> = LazyLock::new(|| {
     snapshot["answers"]["runtime"] = json!({});
     for (path, text) in [
         ("/proc/", "7\n"),
+        ("/proc/meminfo", MEMINFO),
+        ("/proc/self/status", "RssFile:\t 4096 kB\n"),
+        ("/proc/self/mountinfo", "1 1 0:1 / /proc rw - proc proc rw,hidepid=0\n"),
+        ("/proc/7/statm", "9 8 7\n"),
+        ("/proc/7/stat", "7 (a) S 1 7 7 0 -1 64\n"),
+        ("/sys/class/kfd/kfd/proc/", "7\n"),
+        ("/sys/class/kfd/kfd/proc/7/", "context_1\n"),
+        (&format!("{CARD}/power/runtime_status"), "active\n"),
         ("/proc/7/fdinfo/", "3\n"),
         ("/proc/7/fdinfo/3", "drm-driver:\tamdgpu\ndrm-pdev:\t0000:03:00.0\ndrm-memory-gtt:\t8 KiB\n"),
         ("/proc/cmdline", "ttm.pages_limit=1048576 amdgpu.gttsize=1024 cma=1G\n"),
