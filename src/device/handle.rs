@@ -97,7 +97,7 @@ impl Device {
     /// Those of [`memory`](Self::memory).
     pub fn own_use(&self) -> Result<Option<u64>> {
         self.memory()?;
-        let pid = self.0.shared.live.and_then(|_| lineage::this_process().ok()).map(|process| process.pid);
+        let pid = self.0.shared.live.and_then(|_| lineage::own_id().ok()).map(|process| process.pid);
         Ok(self.use_by(pid, true, Allocator::Hip))
     }
 

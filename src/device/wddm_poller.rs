@@ -60,7 +60,7 @@ impl Poller {
 
     /// Known only for this process, which `None` stands for.
     pub fn use_by(&self, shared: &Shared, pid: Option<u32>) -> Option<u64> {
-        if pid.is_some_and(|pid| !lineage::this_process().is_ok_and(|own| own.pid == pid)) {
+        if pid.is_some_and(|pid| !lineage::own_id().is_ok_and(|own| own.pid == pid)) {
             return None;
         }
         let Reading { profile, sample, .. } = self.poll(shared, Inputs::Needed).ok()?;

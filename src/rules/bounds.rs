@@ -1,6 +1,9 @@
 //! The four figures while they are being worked out.
 
-use crate::types::{Figures, Limit};
+use crate::{
+    facts::host::CgroupMemory,
+    types::{Figures, Limit},
+};
 
 /// Each limit lowers one figure and those below it, so they stay in order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,6 +31,14 @@ impl Bounds {
     pub fn cap_usable(&mut self, bytes: u64, limit: Limit) {
         self.usable = self.usable.min(bytes);
         self.cap_obtainable(bytes, limit);
+    }
+
+    /// For a cgroup that refuses what goes past its limit. Where its use is unknown, the reading is incomplete.
+    pub fn cap_by_cgroup(&mut self, cgroup: Option<CgroupMemory>, limit: Limit) {
+        if let Some(cgroup) = cgroup {
+            self.cap_usable(cgroup.limit, limit);
+            self.cap_obtainable(cgroup.free.unwrap_or(u64::MAX), limit);
+        }
     }
 
     pub fn figures(&self) -> Figures {

@@ -265,8 +265,7 @@ impl Accounts {
         devices: impl Iterator<Item = (&'a Demand, Split, Draw)>,
         ram: HostRam,
     ) -> Result<()> {
-        let available =
-            ram.available.map_err(|fault| fault.error("the host's available RAM (/proc/meminfo)"))?;
+        let available = ram.require_available()?;
         let asked = |account| Account {
             requested: host.bytes.unwrap_or(0),
             matters: host.bytes.is_some(),
@@ -285,7 +284,7 @@ impl Accounts {
         }
         self.accounts.push(in_ram);
         if let Some(cgroup) = ram.cgroup.filter(|_| in_cgroup.keeps_margin) {
-            let free = cgroup.free.map_err(|fault| fault.error("the memory cgroup's limit and use"))?;
+            let free = cgroup.require_free()?;
             // Other processes' claims are as a rule in other cgroups.
             self.accounts.push(Account { free, size: cgroup.limit, claimed: 0, ..in_cgroup });
         }

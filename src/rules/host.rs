@@ -4,7 +4,7 @@ use crate::{
     facts::{
         Fact, Fault,
         amdgpu::Card,
-        host::{Host, HostRam},
+        host::{CgroupMemory, Host, HostRam},
     },
     types::{GIB, HostMemory, Result},
 };
@@ -46,12 +46,23 @@ pub(crate) fn is_in_container(host: &Host) -> bool {
     host.meminfo_is_fuse || meminfo_is_smaller(host)
 }
 
+impl HostRam {
+    pub fn require_available(&self) -> Result<u64> {
+        self.available.map_err(|fault| fault.error("the host's available RAM (/proc/meminfo)"))
+    }
+}
+
+impl CgroupMemory {
+    pub fn require_free(&self) -> Result<u64> {
+        self.free.map_err(|fault| fault.error("the memory cgroup's limit and use"))
+    }
+}
+
 /// What a program in this process's cgroup can take.
 pub(crate) fn memory(ram: HostRam) -> Result<HostMemory> {
-    let available = ram.available.map_err(|fault| fault.error("the host's available RAM (/proc/meminfo)"))?;
+    let available = ram.require_available()?;
     let total = ram.total.map_err(|fault| fault.error("the host's RAM (/proc/meminfo)"))?;
-    let in_cgroup = ram.cgroup.map_or(Ok(u64::MAX), |cgroup| cgroup.free);
-    let in_cgroup = in_cgroup.map_err(|fault| fault.error("the memory cgroup's limit and use"))?;
+    let in_cgroup = ram.cgroup.map_or(Ok(u64::MAX), |cgroup| cgroup.require_free())?;
     Ok(HostMemory {
         total,
         available,

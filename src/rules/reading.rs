@@ -1,4 +1,4 @@
-//! One poll's facts, and all that follows from them. This is where the rules choose between amdgpu and WDDM.
+//! One poll's facts, and all that follows from them. This is where the figures choose between amdgpu and WDDM.
 
 use std::cmp::Reverse;
 

@@ -109,15 +109,9 @@ fn rename_cgroups(files: &mut Contents) {
         names.map(&mut rename).collect()
     };
     if let Some(Ok(text)) = files.get_mut(cgroup::MEMBERSHIP) {
-        let fields = text.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
-        let read = fields.filter(|(controllers, _)| {
-            controllers.is_empty() || controllers.split(',').any(|name| name == "memory")
-        });
-        *text = read
-            .map(|(controllers, path)| {
-                format!("0:{}:{}/\n", if controllers.is_empty() { "" } else { "memory" }, alias(path))
-            })
-            .collect();
+        let line =
+            |controller| Some(format!("0:{controller}:{}/\n", alias(cgroup::path_in(text, controller)?)));
+        *text = ["memory", ""].into_iter().filter_map(line).collect();
     }
     rename_paths(files, |path| {
         let (dir, file) = path.strip_prefix(cgroup::MOUNT)?.rsplit_once('/')?;

@@ -1,5 +1,9 @@
 //! What a person can do to get more memory, or right figures.
 
+use std::fmt::Display;
+
+use super::PciAddress;
+
 /// One thing to do, with what it brings and what it costs. amdmem itself changes nothing.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
@@ -75,6 +79,12 @@ impl Remedy {
 impl Step {
     pub(crate) fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), commands: Vec::new() }
+    }
+
+    /// Writes a word into one of a card's sysfs files.
+    pub(crate) fn writing(self, word: impl Display, card: PciAddress, file: &str) -> Self {
+        self.typing(format!("echo {word} | sudo tee \\"))
+            .typing(format!("  /sys/bus/pci/devices/{card}/{file}"))
     }
 
     pub(crate) fn typing(mut self, command: impl Into<String>) -> Self {

@@ -128,7 +128,7 @@ impl Machine {
         });
         let on_host = Some((Target::Host, plan.amounts.host)).filter(|&(_, bytes)| bytes > 0);
         let parts = on_devices.chain(on_host).map(|(target, bytes)| ClaimPart { target, bytes, baseline: 0 });
-        Ok(ClaimRecord { holder: lineage::this_process()?, parts: parts.collect() })
+        Ok(ClaimRecord { holder: lineage::own_id()?, parts: parts.collect() })
     }
 }
 

@@ -62,7 +62,7 @@ impl<'a> Claims<'a> {
         pending: Option<&ClaimRecord>,
     ) -> Self {
         let records = || claims.iter().map(|(_, record)| record).chain(pending);
-        let this_process = records().next().and_then(|_| lineage::this_process().ok());
+        let this_process = records().next().and_then(|_| lineage::own_id().ok());
         let local = || records().filter(|record| this_process.is_some_and(|own| own.sees(&record.holder)));
         let is_hips = |part: &ClaimPart| matches!(part.target, Target::Device(_, Allocator::Hip));
         let all_in_kfd = shared.visibility != Visibility::Container

@@ -48,11 +48,7 @@ pub(super) fn choice(situation: &Situation, finding: &Finding) -> Choice {
 fn keep_awake(situation: &Situation) -> Option<Remedy> {
     let DriverFacts::Amdgpu(reading) = &situation.reading.facts else { return None };
     let card = reading.profile.card?;
-    let write = |text: &str, word: &str| {
-        Step::new(text)
-            .typing(format!("echo {word} | sudo tee \\"))
-            .typing(format!("  /sys/bus/pci/devices/{card}/power/control"))
-    };
+    let write = |text: &str, word: &str| Step::new(text).writing(word, card, "power/control");
     let remedy =
         Remedy::new(codes::SLEEP_NEEDS_RAM, "Keep the card awake, by writing on to its power/control.")
             .costing("the card draws more power when it is idle")

@@ -68,11 +68,7 @@ fn carveout_steps(situation: &Situation, profile: &Profile, size: u64) -> (Step,
     let menu = situation.carveouts;
     let index = menu.entries.iter().find(|&&(_, offered)| offered == size).map(|&(index, _)| index);
     if let (Some(index), Some(chosen), Some(card)) = (index, menu.chosen, profile.card) {
-        let write = |text: String, index: u32| {
-            Step::new(text)
-                .typing(format!("echo {index} | sudo tee \\"))
-                .typing(format!("  /sys/bus/pci/devices/{card}/uma/carveout"))
-        };
+        let write = |text: String, index: u32| Step::new(text).writing(index, card, "uma/carveout");
         return (
             write(format!("Choose a carve-out of {}:", Size(size)), index),
             write(format!("Choose the carve-out of {} again:", Size(now)), chosen),

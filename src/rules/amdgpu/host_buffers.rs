@@ -22,10 +22,7 @@ impl Reading {
             bounds.cap_free(ram.free_for_programs(), Limit::HostMemory);
             bounds.cap_obtainable(ram.obtainable_for_programs(), Limit::HostMemory);
         }
-        if let Some(cgroup) = self.sample.memory_cgroup {
-            bounds.cap_usable(cgroup.limit, Limit::MemoryCgroup);
-            bounds.cap_obtainable(cgroup.free.unwrap_or(u64::MAX), Limit::MemoryCgroup);
-        }
+        bounds.cap_by_cgroup(self.sample.memory_cgroup, Limit::MemoryCgroup);
         bounds
     }
 

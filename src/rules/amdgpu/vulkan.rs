@@ -31,10 +31,7 @@ impl Reading {
         let usable = total.saturating_sub(PAGE_TABLE_RESERVE);
         let free = usable.saturating_sub(self.vram_used().unwrap_or(0));
         let mut bounds = Bounds { total, usable, obtainable: free, free, limit: Limit::Vram };
-        if let Some(dmem) = self.sample.dmem {
-            bounds.cap_usable(dmem.limit, Limit::DmemCgroup);
-            bounds.cap_obtainable(dmem.free.unwrap_or(u64::MAX), Limit::DmemCgroup);
-        }
+        bounds.cap_by_cgroup(self.sample.dmem, Limit::DmemCgroup);
         bounds
     }
 

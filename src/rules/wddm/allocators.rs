@@ -29,10 +29,7 @@ impl Reading {
         bounds.cap_obtainable(shared.obtainable, Limit::SharedMemory);
         bounds.cap_free(shared.free, Limit::SharedMemory);
         bounds.cap_obtainable(ram.and_then(|ram| ram.available.ok()).unwrap_or(u64::MAX), Limit::HostMemory);
-        if let Some(cgroup) = ram.and_then(|ram| ram.cgroup) {
-            bounds.cap_usable(cgroup.limit, Limit::MemoryCgroup);
-            bounds.cap_obtainable(cgroup.free.unwrap_or(u64::MAX), Limit::MemoryCgroup);
-        }
+        bounds.cap_by_cgroup(ram.and_then(|ram| ram.cgroup), Limit::MemoryCgroup);
         bounds
     }
 

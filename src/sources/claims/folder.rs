@@ -86,7 +86,7 @@ impl Folder {
     }
 
     fn scan(&self, tidy: bool) -> io::Result<Vec<(String, ClaimRecord)>> {
-        let (this_process, mut claims) = (lineage::this_process()?, Vec::new());
+        let (this_process, mut claims) = (lineage::own_id()?, Vec::new());
         for (count, entry) in fs::read_dir(&self.path)?.enumerate() {
             if count == MAX_ENTRIES {
                 return Err(io::Error::other(format!("it has more than {MAX_ENTRIES} entries")));
@@ -218,7 +218,7 @@ impl HeldFile {
     /// In the program that a claim was handed to, adds the lock that outlasts the closing of its descriptors.
     pub fn adopt(location: &Location) -> io::Result<()> {
         let Some(name) = &location.inherited else { return Ok(()) };
-        if !name.starts_with(&name_prefix(&lineage::this_process()?)) || name.contains('/') {
+        if !name.starts_with(&name_prefix(&lineage::own_id()?)) || name.contains('/') {
             return Ok(());
         }
         let file = Folder::open(&location.path, location.is_chosen)?.open_file(name, libc::O_RDONLY)?;

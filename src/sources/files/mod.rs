@@ -292,3 +292,17 @@ fn list(folder: &OsPath) -> Fact<String> {
     })?;
     Ok(names)
 }
+
+#[cfg(test)]
+#[test]
+fn a_line_may_cross_from_one_read_into_the_next() {
+    let root = tempfile::tempdir().unwrap();
+    let lines: Vec<_> = (0..400).map(|length| "x".repeat(length % 97 + 1)).collect();
+    std::fs::write(root.path().join("long"), lines.join("\n")).unwrap();
+    let mut seen = Vec::new();
+    let read = Files::on_disk(Some(root.path().to_owned())).each_line(format_args!("/long"), |line| {
+        seen.push(line.to_owned());
+        Ok(())
+    });
+    assert_eq!((read, seen), (Ok(()), lines));
+}

@@ -112,12 +112,17 @@ impl std::fmt::Display for Folder<'_> {
     }
 }
 
-/// The folders of this process's cgroup and its ancestors.
-pub(crate) fn ancestors<'a>(membership: &'a str, controller: &'a str) -> impl Iterator<Item = Folder<'a>> {
-    let path = membership.lines().find_map(|line| {
+/// A process's cgroup in one controller's tree, by lines such as `4:cpu,memory:/a/b`. The unified tree has no name.
+pub(crate) fn path_in<'a>(membership: &'a str, controller: &str) -> Option<&'a str> {
+    membership.lines().find_map(|line| {
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
         controllers.split(',').any(|name| name == controller).then_some(path)
-    });
+    })
+}
+
+/// The folders of this process's cgroup and its ancestors.
+pub(crate) fn ancestors<'a>(membership: &'a str, controller: &'a str) -> impl Iterator<Item = Folder<'a>> {
+    let path = path_in(membership, controller);
     // `..` leads out of this cgroup namespace, where nothing is mounted.
     let path = path.filter(|path| !path.split('/').any(|name| name == "..")).unwrap_or_default();
     let parent = |path: &&'a str| Some(path.rsplit_once('/')?.0);

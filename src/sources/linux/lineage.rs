@@ -4,7 +4,7 @@ use std::io;
 
 use once_cell::race::OnceBox;
 
-use super::parse;
+use super::parse::{self, stat_field};
 use crate::{
     facts::{Fact, Fault, claims::ProcessId},
     sources::{files::Files, fork::PerProcess},
@@ -19,20 +19,17 @@ struct Stat {
 
 fn read_stat(files: &Files, pid: u32) -> Fact<Stat> {
     files.read(format_args!("/proc/{pid}/stat"), |text| {
-        // The name comes second, in brackets, and may hold anything.
-        let (_, after_name) = text.rsplit_once(')').ok_or(Fault::Malformed)?;
-        let field = |place| after_name.split_ascii_whitespace().nth(place).unwrap_or_default();
         Ok(Stat {
-            has_ended: matches!(field(0), "Z" | "X"),
-            parent: parse::number(field(1))?.try_into().map_err(|_| Fault::Malformed)?,
-            started: parse::number(field(19))?,
+            has_ended: matches!(stat_field(text, 3)?, "Z" | "X"),
+            parent: parse::number(stat_field(text, 4)?)?.try_into().map_err(|_| Fault::Malformed)?,
+            started: parse::number(stat_field(text, 22)?)?,
         })
     })
 }
 
-/// Its pid is the one that `/proc` uses.
-pub(crate) fn this_process() -> io::Result<ProcessId> {
-    static THIS_PROCESS: PerProcess<OnceBox<ProcessId>> = PerProcess::new();
+/// The calling process's. Its pid is the one that `/proc` uses.
+pub(crate) fn own_id() -> io::Result<ProcessId> {
+    static OWN_ID: PerProcess<OnceBox<ProcessId>> = PerProcess::new();
     let read = || {
         let files = Files::on_disk(None);
         let number_in = |link: &str| parse::number(link.trim_matches(|c: char| !c.is_ascii_digit()));
@@ -48,7 +45,7 @@ pub(crate) fn this_process() -> io::Result<ProcessId> {
             started: read_stat(&files, pid)?.started,
         }))
     };
-    let found: Fact<_> = THIS_PROCESS.get().get_or_try_init(read);
+    let found: Fact<_> = OWN_ID.get().get_or_try_init(read);
     found.copied().map_err(|fault| io::Error::other(format!("cannot read /proc/self: {fault}")))
 }
 

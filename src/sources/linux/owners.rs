@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::parse::line_after;
+use super::{cgroup, parse::line_after};
 use crate::sources::files::Files;
 
 pub(crate) fn read_uid(files: &Files, pid: u32) -> Option<u32> {
@@ -13,11 +13,8 @@ pub(crate) fn read_uid(files: &Files, pid: u32) -> Option<u32> {
 /// Its path in the unified tree or, where that is only the root, in the memory controller's.
 pub(crate) fn read_cgroup(files: &Files, pid: u32) -> Option<String> {
     let text = files.text(&format!("/proc/{pid}/cgroup")).ok()?;
-    let path_in = |controller: &str| {
-        let mut trees = text.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
-        trees.find(|&(names, path)| names.split(',').any(|name| name == controller) && path != "/")
-    };
-    path_in("").or_else(|| path_in("memory")).map(|(_, path)| path.to_owned())
+    let below_root = |controller| cgroup::path_in(&text, controller).filter(|&path| path != "/");
+    below_root("").or_else(|| below_root("memory")).map(str::to_owned)
 }
 
 /// The local users, by id.

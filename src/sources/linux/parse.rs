@@ -48,6 +48,13 @@ pub(crate) fn line_after<'a>(text: &'a str, key: &str) -> Option<&'a str> {
     text.lines().find_map(|line| line.strip_prefix(key)).map(str::trim)
 }
 
+/// A field of `/proc/<pid>/stat`, by its number in the manual page. The second is the name, in brackets, and may hold
+/// anything, so only later ones can be asked for.
+pub(super) fn stat_field(stat: &str, number: usize) -> Fact<&str> {
+    let (_, after_name) = stat.rsplit_once(')').ok_or(Fault::Malformed)?;
+    after_name.split_ascii_whitespace().nth(number.saturating_sub(3)).ok_or(Fault::Malformed)
+}
+
 /// The values of `keys` in a file of `key value` lines.
 pub(crate) fn properties<const N: usize>(text: &str, keys: [&str; N]) -> [Fact<u64>; N] {
     let mut values = [Err(Fault::Missing); N];

@@ -2,8 +2,9 @@
 
 use once_cell::race::OnceBool;
 
+use super::parse;
 use crate::{
-    facts::{Fact, Fault},
+    facts::Fact,
     sources::{
         files::Files,
         fork::{self, PerProcess},
@@ -49,10 +50,8 @@ pub(crate) fn in_pid_namespace(files: &Files) -> bool {
     files.link(format_args!("/proc/self/ns/pid"), |link| link != HOST_PID_NAMESPACE).unwrap_or(false)
 }
 
-/// The ninth field of `/proc/<pid>/stat`. The second is the name, in brackets, and may hold anything.
 fn task_flags(stat: &str) -> Fact<u64> {
-    let (_, after_name) = stat.rsplit_once(')').ok_or(Fault::Malformed)?;
-    super::parse::number(after_name.split_ascii_whitespace().nth(6).unwrap_or_default())
+    parse::number(parse::stat_field(stat, 9)?)
 }
 
 /// By its `/proc/<pid>/stat`.
