@@ -209,7 +209,7 @@ impl Poller {
             reading.sample.ram =
                 if on_host || inputs == Inputs::All { read() } else { self.ram_for_evicted.get((), read) };
         }
-        if reading.needs_kfd_ram_use(inputs) {
+        if reading.needs_kfd_ram_use(inputs, pool) {
             let by_process =
                 processes::read_kfd_ram_use(files, *visibility, &self.nodes_in_ram, answers.page_size);
             reading.sample.kfd_ram_use =

@@ -68,12 +68,12 @@ impl Reading {
     }
 
     /// Whether pinned memory could bind, if all anonymous memory were that.
-    pub fn needs_kfd_ram_use(&self, inputs: Inputs) -> bool {
+    pub fn needs_kfd_ram_use(&self, inputs: Inputs, pool: &Bounds) -> bool {
         let could_bind = || {
             let anonymous = self.sample.ram.ok().and_then(|ram| ram.anonymous).unwrap_or(u64::MAX);
             let in_gtt = self.gtt_used().unwrap_or(0).saturating_add(self.other_cards_gtt().unwrap_or(0));
             self.profile.machine.kfd_ram.saturating_sub(anonymous).saturating_sub(in_gtt)
-                < self.hip_bounds().obtainable
+                < self.beyond_pool(*pool).obtainable
         };
         inputs == Inputs::All
             || (self.profile.pool.draws_on_host() && self.guesses_at_compute_processes() && could_bind())

@@ -78,7 +78,10 @@ impl DriverReading for Reading {
 
     fn holdings(&self) -> Holdings {
         let (pool, beyond_cma) = match self.allocator {
-            Allocator::Hip => (self.pool_bounds(), self.beyond_cma(&self.pool_bounds())),
+            Allocator::Hip => {
+                let pool = self.pool_bounds();
+                (pool, self.beyond_cma(&pool))
+            }
             Allocator::Vulkan => (self.vulkan_pool_bounds(), self.beyond_cma(&self.vulkan_gtt_pool())),
             Allocator::Pinned | Allocator::Managed => (self.host_pool_bounds(), 0),
         };

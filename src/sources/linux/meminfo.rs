@@ -29,6 +29,7 @@ impl<'a> Iterator for Fields<'a> {
 }
 
 /// Reads `     1024 kB`.
+#[inline(always)]
 fn bytes(value: &[u8]) -> Fact<u64> {
     let mut kib = value.trim_ascii_end().strip_suffix(b" kB").ok_or(Fault::Malformed)?;
     // Most of a line is padding.
