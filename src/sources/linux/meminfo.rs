@@ -1,7 +1,10 @@
 //! `/proc/meminfo`, and the files of the same form that NUMA nodes and processes have.
 
 use super::parse;
-use crate::facts::{Fact, Fault, host::Meminfo};
+use crate::{
+    facts::{Fact, Fault, host::Meminfo},
+    sources::os::find_byte,
+};
 
 /// The bytes of `key` in a file of `Key:   123 kB` lines.
 pub(crate) fn line(text: &str, key: &str) -> Fact<u64> {
@@ -18,8 +21,8 @@ impl<'a> Iterator for Fields<'a> {
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let text = self.0;
-        let colon = parse::find_byte(text.as_bytes(), b':')?;
-        let end = parse::find_byte(text.as_bytes(), b'\n').unwrap_or(text.len());
+        let colon = find_byte(text.as_bytes(), b':')?;
+        let end = find_byte(text.as_bytes(), b'\n').unwrap_or(text.len());
         self.0 = text.get(end + 1..).unwrap_or_default();
         let Some(value) = text.as_bytes().get(colon + 1..end) else { return Some(("", b"")) };
         let key = text.get(..colon)?;
@@ -29,7 +32,6 @@ impl<'a> Iterator for Fields<'a> {
 }
 
 /// Reads `     1024 kB`.
-#[inline(always)]
 fn bytes(value: &[u8]) -> Fact<u64> {
     let mut kib = value.trim_ascii_end().strip_suffix(b" kB").ok_or(Fault::Malformed)?;
     // Most of a line is padding.

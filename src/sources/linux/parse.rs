@@ -26,23 +26,6 @@ pub(crate) fn hexadecimal(text: &str) -> Option<u64> {
     u64::from_str_radix(text.strip_prefix("0x").unwrap_or(text), 16).ok()
 }
 
-/// The place of a byte, found eight bytes at a time. With the standard library's search, finding the lines of
-/// `/proc/meminfo` takes half as long as the kernel takes to write them.
-#[inline(always)]
-pub(super) fn find_byte(bytes: &[u8], wanted: u8) -> Option<usize> {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    let (words, rest) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        // The wanted bytes become 0, and the first 0 is the first byte that must borrow when 1 is taken from each.
-        let word = u64::from_le_bytes(*word) ^ (ONES * u64::from(wanted));
-        let borrowed = word.wrapping_sub(ONES) & !word & (ONES << 7);
-        if borrowed != 0 {
-            return Some(index * 8 + borrowed.trailing_zeros() as usize / 8);
-        }
-    }
-    Some(words.len() * 8 + rest.iter().position(|&byte| byte == wanted)?)
-}
-
 /// The rest of the first line that starts with `key`.
 pub(crate) fn line_after<'a>(text: &'a str, key: &str) -> Option<&'a str> {
     text.lines().find_map(|line| line.strip_prefix(key)).map(str::trim)
@@ -75,20 +58,6 @@ mod tests {
         assert_eq!(number("18446744073709551615\n"), Ok(u64::MAX));
         for bad in ["", "\n", "-1", "1 2", "0x10", "18446744073709551616"] {
             assert_eq!(number(bad), Err(Fault::Malformed), "{bad:?}");
-        }
-    }
-
-    #[test]
-    fn a_byte_is_found_at_every_place_beside_every_other_byte() {
-        for (other, len) in
-            (0..=u8::MAX).filter(|&other| other != b':').flat_map(|other| [(other, 8), (other, 19)])
-        {
-            let mut bytes = vec![other; len];
-            assert_eq!(find_byte(&bytes, b':'), None);
-            for place in (0..len).rev() {
-                bytes.splice(place..=place, [b':']);
-                assert_eq!(find_byte(&bytes, b':'), Some(place));
-            }
         }
     }
 

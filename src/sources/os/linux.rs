@@ -235,6 +235,15 @@ pub(crate) fn is_on_procfs(path: &OsPath) -> Fact<bool> {
     Ok(i128::from(status.f_type) == i128::from(libc::PROC_SUPER_MAGIC))
 }
 
+/// With the standard library's search, finding the lines of `/proc/meminfo` takes half as long as the kernel takes to
+/// write them.
+#[inline(always)]
+pub(crate) fn find_byte(bytes: &[u8], wanted: u8) -> Option<usize> {
+    // SAFETY: the call reads no more than the slice.
+    let found = unsafe { libc::memchr(bytes.as_ptr().cast(), wanted.into(), bytes.len()) };
+    (!found.is_null()).then(|| found.addr() - bytes.as_ptr().addr())
+}
+
 /// A steady clock that moves in the kernel's ticks, of 10 ms at most. It costs a quarter of what `Instant` does.
 pub(crate) fn coarse_clock() -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };

@@ -96,6 +96,10 @@ pub(crate) fn is_on_procfs(_: &Path) -> Fact<bool> {
     Ok(false)
 }
 
+pub(crate) fn find_byte(bytes: &[u8], wanted: u8) -> Option<usize> {
+    bytes.iter().position(|&byte| byte == wanted)
+}
+
 pub(crate) fn coarse_clock() -> Duration {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     START.elapsed()
