@@ -7,7 +7,7 @@ use std::{
     thread,
 };
 
-use amdmem::{Allocator, Device, DeviceMemory, ErrorKind, Options};
+use amdmem::{Allocator, Device, DeviceMemory, ErrorKind, Options, ShareKind};
 use amdmem_conformance::{allocations, hip::Hip};
 
 use crate::support::*;
@@ -117,6 +117,47 @@ fn polls_allocate_nothing() {
             Hip::start();
             assert_eq!(poll(), 0);
         });
+    }
+}
+
+#[test]
+fn the_first_poll_that_needs_the_hosts_other_files_allocates_nothing() {
+    // There is RAM for all of GTT, so opening the device does not look into the page pool.
+    let pooled =
+        Description { ttm_pool: 30 * GIB, ttm_pages_limit: Some(40 * GIB / 4096), ..strix_halo(50 * GIB) };
+    on(&pooled, || {
+        let (device, mut memory) = (Device::open(0).unwrap(), None);
+        assert_eq!(allocations::count(|| memory = device.memory_for(Allocator::Pinned).ok()), 0);
+        let reclaimable = memory.unwrap().reclaimable();
+        assert!(reclaimable.iter().any(|share| share.kind == ShareKind::TtmPool), "{reclaimable:?}");
+    });
+}
+
+#[test]
+#[ignore = "needs scripts/test rocm"]
+fn beside_a_runtime_a_cards_poll_is_two_system_calls_among_many_processes() {
+    const POLLS: usize = 100;
+    let prepare = || (Hip::start(), DeviceMemory::query().unwrap());
+    let poll = |_| (0..POLLS).for_each(|_| assert!(DeviceMemory::query().is_ok()));
+    if let Some(calls) =
+        system_calls(&Description { idle_processes: 100, ..machine(64 * GIB, [card()]) }, prepare, poll)
+    {
+        // The simulated ioctl is a read too. The few others look for a new dmem limit, ten times a second.
+        let (reads, others): (Vec<_>, Vec<_>) = calls.iter().partition(|call| call.contains("pread64("));
+        assert!(
+            (2 * POLLS..2 * POLLS + POLLS / 4).contains(&reads.len()) && others.len() < POLLS,
+            "{calls:?}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test rocm"]
+fn an_empty_cards_first_reading_leaves_out_what_only_ram_needs() {
+    let first = |()| assert!(DeviceMemory::query().is_ok());
+    if let Some(calls) = system_calls(&machine(64 * GIB, [Gpu { vram_used: 0, ..card() }]), || (), first) {
+        let count = |name: &str| calls.iter().filter(|call| call.contains(name)).count();
+        assert_eq!(["zoneinfo", "/sys/module/zfs", "/uevent"].map(count), [0, 0, 1], "{calls:?}");
     }
 }
 
