@@ -43,11 +43,13 @@ pub(super) fn with<T>(
         };
         let result = poll(&machine);
         // A runtime that has started since the machine was found may have read other masks.
-        let is_current = is_new || machine.shared().runtime_generation == hsa_watch::generation();
-        if is_new || !is_current || result.is_err() {
-            replace(key, (is_new && result.is_ok()).then_some(machine));
+        let is_outdated = !is_new && machine.shared().runtime_generation != hsa_watch::generation();
+        if is_outdated || result.is_err() {
+            replace(key, None);
+        } else if is_new {
+            replace(key, Some(machine));
         }
-        if is_current {
+        if !is_outdated {
             return result;
         }
     }

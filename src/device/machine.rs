@@ -64,17 +64,16 @@ impl Machine {
     }
 
     /// A device, and its place in the driver's order.
-    pub(crate) fn select(&self, selector: &Selector) -> Result<(usize, &Device)> {
-        Device::select(&self.shared, &self.devices, selector)
-    }
-
-    /// Like [`select`](Self::select), and quicker.
     #[inline]
-    pub(crate) fn hip_device(&self, ordinal: usize) -> Result<&Device> {
-        match self.devices.iter().find(|device| device.hip_ordinal() == Some(ordinal)) {
-            Some(device) => Ok(device),
-            None => Ok(self.select(&ordinal.into())?.1),
+    pub(crate) fn select(&self, selector: &Selector) -> Result<(usize, &Device)> {
+        // No two devices have one ordinal, so the first is the only one.
+        if let Selector::Ordinal(ordinal) = *selector
+            && let Some(found) =
+                self.devices.iter().enumerate().find(|(_, device)| device.hip_ordinal() == Some(ordinal))
+        {
+            return Ok(found);
         }
+        Device::select(&self.shared, &self.devices, selector)
     }
 
     /// Unlike [`devices`](Self::devices), this polls none of them.

@@ -15,7 +15,7 @@ use crate::{
         rocm::{hip::Hip, hsa_watch},
         wddm,
     },
-    types::{Allocator, Error, ErrorKind, Result, Runtime},
+    types::{Allocator, Error, ErrorKind, Result, Runtime, Selector},
 };
 
 impl DeviceMemory {
@@ -39,7 +39,7 @@ impl DeviceMemory {
             Key::ByMasks(ordinal),
             discover_without_hip,
             #[inline(always)]
-            |machine| machine.hip_device(ordinal)?.poll(Allocator::Hip, Inputs::Needed),
+            |machine| poll(machine, ordinal),
         )
     }
 
@@ -91,8 +91,13 @@ fn hip_or_reading(ordinal: usize) -> Result<&'static Hip, Result<DeviceMemory>> 
     started_hip().ok_or(by_masks)
 }
 
+#[inline(always)]
+fn poll(machine: &Machine, ordinal: usize) -> Result<DeviceMemory> {
+    machine.select(&Selector::Ordinal(ordinal))?.1.poll(Allocator::Hip, Inputs::Needed)
+}
+
 fn query_through_hip(ordinal: usize) -> Result<DeviceMemory> {
-    with_hips_device(ordinal, |machine| machine.hip_device(ordinal)?.memory())
+    with_hips_device(ordinal, |machine| poll(machine, ordinal))
 }
 
 /// Lends the machine with HIP's own ordinals, to poll the device `ordinal`. The caller has seen that HIP has started.

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use super::{
     claims::{Claim, Claims, Whose},
     plan::Plan,
-    weigh::{Amounts, ResolvedPlan},
+    weigh::ResolvedPlan,
 };
 use crate::{
     device::{DeviceMemory, Machine, with_hips_device},
@@ -62,8 +62,7 @@ pub fn allowance(
     // The claims are measured before the device, so an allocation in between counts twice rather than not at all.
     let claims = Claims::read(machine.shared());
     let inherited = claims.inherited(device, allocator);
-    let claimed =
-        if inherited.is_none() { claims.amounts(machine, Whose::Others) } else { Amounts::default() };
+    let claimed = (inherited.is_none() && !claims.is_empty()).then(|| claims.amounts(machine, Whose::Others));
     let memory = device.poll(allocator, Inputs::Needed)?;
     if let Some(cause) = why_incomplete(&memory) {
         return Ok(Err(cause));
@@ -72,7 +71,7 @@ pub fn allowance(
     if let Some((size, left)) = inherited {
         let (obtainable, free) = (figures.obtainable.min(left), figures.free.min(left));
         figures = Figures { total: size, usable: size, obtainable, free };
-    } else if claimed.host > 0 || !claimed.devices.is_empty() {
+    } else if let Some(claimed) = claimed.filter(|claimed| claimed.host > 0 || !claimed.devices.is_empty()) {
         let nothing = Plan::new().margin(0);
         let mut plan = ResolvedPlan::new(machine, &nothing)?;
         plan.amounts.add((index, allocator), 0);

@@ -72,6 +72,10 @@ impl<'a> Claims<'a> {
         Self { shared, this_process, claims, descendants, caveat: None }
     }
 
+    pub(in crate::planning) fn is_empty(&self) -> bool {
+        self.claims.is_empty()
+    }
+
     fn is_inherited(&self, name: &str) -> bool {
         self.shared.claims.as_ref().is_some_and(|location| location.inherited.as_deref() == Some(name))
     }

@@ -37,7 +37,7 @@ impl Location {
     }
 
     pub(super) fn was_just_empty(&self, now: Instant) -> bool {
-        now < self.made_at + Duration::from_nanos(self.empty_until.load(Ordering::Relaxed))
+        now.duration_since(self.made_at) < Duration::from_nanos(self.empty_until.load(Ordering::Relaxed))
     }
 
     /// `looked_at` is from before the look.
