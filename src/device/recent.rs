@@ -26,7 +26,8 @@ struct Entry<T, Key> {
 
 impl<T, Key> Default for Recent<T, Key> {
     fn default() -> Self {
-        Self::up_to(Duration::from_millis(100))
+        // With one tick of the clock, that makes the 100 ms that the manual gives.
+        Self::up_to(Duration::from_millis(90))
     }
 }
 

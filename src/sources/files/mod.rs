@@ -159,6 +159,7 @@ impl Files {
         Err(Fault::TooLarge)
     }
 
+    /// Visits the names in a folder.
     pub fn each_entry(&self, folder: Arguments<'_>, visit: impl FnMut(&str) -> Fact<()>) -> Fact<()> {
         self.folder(folder)?.each_entry(visit)
     }

@@ -20,12 +20,12 @@ impl<'a> Iterator for Fields<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        let text = self.0;
-        let colon = find_byte(text.as_bytes(), b':')?;
+        let text = Some(self.0).filter(|text| !text.is_empty())?;
         let end = find_byte(text.as_bytes(), b'\n').unwrap_or(text.len());
         self.0 = text.get(end + 1..).unwrap_or_default();
-        let Some(value) = text.as_bytes().get(colon + 1..end) else { return Some(("", b"")) };
-        let key = text.get(..colon)?;
+        let line = text.as_bytes().get(..end)?;
+        let Some(colon) = find_byte(line, b':') else { return Some(("", line)) };
+        let (key, value) = (text.get(..colon)?, line.get(colon + 1..)?);
         // A NUMA node's lines start with `Node 0 `.
         Some((if key.starts_with("Node ") { key.rsplit(' ').next()? } else { key }, value))
     }

@@ -121,8 +121,8 @@ impl<const N: usize> Buffer<N> {
         Self { bytes: [const { MaybeUninit::uninit() }; N], len: 0 }
     }
 
-    /// The kernel's defences make the processor forget where calls return to, so each function that is under way
-    /// during a system call costs a misprediction. That is why this one, and those between it and the poll, are inlined.
+    /// Each function that is under way during a system call is slow to return. That is why this one, and those between
+    /// it and the poll, are inlined.
     #[inline(always)]
     pub fn read_at(&mut self, file: &File, offset: usize) -> Fact<()> {
         // SAFETY: the buffer has the stated length.
@@ -235,8 +235,8 @@ pub(crate) fn is_on_procfs(path: &OsPath) -> Fact<bool> {
     Ok(i128::from(status.f_type) == i128::from(libc::PROC_SUPER_MAGIC))
 }
 
-/// With the standard library's search, finding the lines of `/proc/meminfo` takes half as long as the kernel takes to
-/// write them.
+/// The place of the first such byte. With the standard library's search, finding the lines of `/proc/meminfo` takes
+/// half as long as the kernel takes to write them.
 #[inline(always)]
 pub(crate) fn find_byte(bytes: &[u8], wanted: u8) -> Option<usize> {
     // SAFETY: the call reads no more than the slice.

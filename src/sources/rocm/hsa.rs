@@ -90,14 +90,14 @@ impl Runtime {
         let known = cached.load(Ordering::Relaxed);
         match self.find(|agent| Ok(agent.handle.handle == known))? {
             Some(agent) if agent.matches(key)? => Ok(Some(agent)),
-            _ => self.look_for_agent(key, cached),
+            _ => self.look_for_agent(key, cached, known != 0),
         }
     }
 
     #[cold]
-    fn look_for_agent(&self, key: AgentKey, cached: &AtomicU64) -> Fact<Option<Agent<'_>>> {
+    fn look_for_agent(&self, key: AgentKey, cached: &AtomicU64, had_handle: bool) -> Fact<Option<Agent<'_>>> {
         // A handle that was good is lost only in a restart, and the last shutdown took our reference with it.
-        if cached.load(Ordering::Relaxed) != 0 && self.join() != Ok(true) {
+        if had_handle && self.join() != Ok(true) {
             return Err(NOT_STARTED);
         }
         let agent = self.find(|agent| Ok(agent.is_gpu()? && agent.matches(key)?))?;
