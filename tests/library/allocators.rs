@@ -239,3 +239,16 @@ fn a_mixed_plan_fits_exactly_when_the_simulated_driver_grants_all_of_it() {
         assert!(if fit.fits { granted } else { !granted || is_close }, "granted: {granted}; {fit:?}");
     });
 }
+
+#[test]
+fn pages_that_forked_compute_processes_share_count_once_as_pinned() {
+    let tree = Root::new(&strix_halo(80 * GIB));
+    for pid in 500..504 {
+        tree.write(&format!("sys/class/kfd/kfd/proc/{pid}/pasid"), "0\n");
+        tree.write(&format!("proc/{pid}/statm"), format!("0 {} 0\n", 30 * GIB / 4096));
+    }
+    let device = tree.open().device(0).unwrap();
+    let (polled, compared) = (device.memory().unwrap(), device.compare().unwrap().memory);
+    assert_eq!(polled.figures(), compared.figures());
+    assert!(compared.free() > 76 * GIB, "{compared:?}");
+}

@@ -98,12 +98,15 @@ impl Reading {
         unlisted.min(self.outside_kfd_files())
     }
 
-    /// Where compute processes cannot be looked into, all programs' anonymous memory stands in for theirs.
+    /// All programs' anonymous memory bounds that of compute processes, whose sum counts a page twice if a fork shares
+    /// it. It also stands in where they cannot be looked into.
     pub fn kfd_ram_use(&self, buffers: u64, anonymous: Fact<u64>) -> u64 {
-        let of_all = self.sample.ram.ok().and_then(|ram| ram.anonymous).unwrap_or(0);
-        buffers.saturating_add(
-            anonymous.unwrap_or_else(|fault| if fault == Fault::NotRecorded { 0 } else { of_all }),
-        )
+        let of_all = self.sample.ram.ok().and_then(|ram| ram.anonymous);
+        buffers.saturating_add(match anonymous {
+            Ok(sum) => sum.min(of_all.unwrap_or(u64::MAX)),
+            Err(Fault::NotRecorded) => 0,
+            Err(_) => of_all.unwrap_or(0),
+        })
     }
 
     /// The counter that an allocation in this pool moves.
