@@ -42,7 +42,12 @@ impl Machine {
     pub fn __metrics_as_copy_of(&self, original: &Self) -> String {
         let read = |(index, device): (usize, &Device)| {
             let same = original.all().get(index).filter(|same| same.pci() == device.pci()).unwrap_or(device);
-            Polled { memory: device.memory().ok(), device: device.clone(), original: same.clone() }
+            Polled {
+                memory: device.memory().ok(),
+                device: device.clone(),
+                original: same.clone(),
+                claims: Vec::new(),
+            }
         };
         let readings: Vec<_> = self.all().iter().enumerate().map(read).collect();
         let mut page = Page { text: device_count(readings.len()), readings };
@@ -95,6 +100,7 @@ struct Polled {
     device: Device,
     /// The device itself, where `device` is a snapshot's.
     original: Device,
+    claims: Vec<Claimed>,
 }
 
 struct Page {
@@ -116,12 +122,13 @@ impl Page {
         if claims.caveat.is_some() {
             return;
         }
+        // Finding what is outstanding reads each holder's files, so it is done once for all three sums.
+        for polled in &mut self.readings {
+            polled.claims = claims.on_device(&polled.original);
+        }
         for (name, help, amount) in SUMS {
             self.gauge(name, help, |polled, _| {
-                vec![(
-                    Vec::new(),
-                    claims.on_device(&polled.original).iter().map(amount).fold(0, u64::saturating_add),
-                )]
+                vec![(Vec::new(), polled.claims.iter().map(amount).fold(0, u64::saturating_add))]
             });
         }
     }

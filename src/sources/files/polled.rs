@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use super::{Files, Mode, PAGE, WORD, as_text, descriptor::KeptFile, read_whole, unpadded};
+use super::{Files, Mode, PAGE, WORD, as_text, descriptor::KeptFile, unpadded};
 use crate::{facts::Fact, sources::os};
 
 /// A short file that stays open from its first read on. The kernel writes its text anew for each read at offset 0,
@@ -45,7 +45,7 @@ impl PolledFile {
 
     #[inline(always)]
     fn read_start<const N: usize, T>(&self, parse: impl FnOnce(&[u8]) -> Fact<T>) -> Fact<T> {
-        let Some(kept) = &self.kept else { return self.read_recorded(parse) };
+        let Some(kept) = &self.kept else { return self.read_recorded::<N, T>(parse) };
         let mut buffer = os::Buffer::<N>::new();
         kept.with(
             || self.open(),
@@ -56,8 +56,8 @@ impl PolledFile {
     }
 
     #[cold]
-    fn read_recorded<T>(&self, parse: impl FnOnce(&[u8]) -> Fact<T>) -> Fact<T> {
-        self.files.stored(format_args!("{}", self.path), read_whole, |text| parse(text.as_bytes()))
+    fn read_recorded<const N: usize, T>(&self, parse: impl FnOnce(&[u8]) -> Fact<T>) -> Fact<T> {
+        self.files.read_start::<N, T>(format_args!("{}", self.path), parse)
     }
 
     #[cold]
