@@ -170,6 +170,7 @@ pub(crate) fn outside_kfd_files(facts: &AmdgpuFacts) -> u64 {
 /// pushed out of it may be theirs.
 pub(crate) fn unlisted_use(facts: &AmdgpuFacts) -> u64 {
     let (unlisted, away) = match facts.sample.unlisted {
+        _ if facts.profile.placement == Placement::Partition => return unlisted_on_card(facts),
         _ if !matches!(facts.profile.placement, Placement::Vram | Placement::Gtt) => return 0,
         Ok(unlisted) => (unlisted.in_pool, unlisted.away),
         Err(Fault::NotRead | Fault::NotRecorded) => return 0,
@@ -180,21 +181,55 @@ pub(crate) fn unlisted_use(facts: &AmdgpuFacts) -> u64 {
     unlisted.min(in_kfds_pool(facts).saturating_add(away).saturating_sub(listed))
 }
 
+/// A card in partitions has no graphics programs, so what KFD's files leave out of its counter is compute processes'.
+/// No file shows which partition that is on, so it counts on each.
+fn unlisted_on_card(facts: &AmdgpuFacts) -> u64 {
+    let AmdgpuFacts { profile, sample, .. } = facts;
+    let drivers_own = match sample.pinned {
+        // Such a snapshot also lacks the other partitions' files.
+        Err(Fault::NotRecorded) => return 0,
+        pinned => pinned.unwrap_or(profile.vram.unwrap_or(0) / 256),
+    };
+    let Some(kfd_use) = sample.kfd_use.ok().filter(|kfd_use| kfd_use.processes.count > 0) else { return 0 };
+    vram_counter(facts).unwrap_or(0).saturating_sub(drivers_own).saturating_sub(kfd_use.on_card)
+}
+
 /// The most that can have been pushed out of the pool.
 fn may_be_pushed_out(facts: &AmdgpuFacts) -> u64 {
-    let profile = &facts.profile;
-    if profile.placement == Placement::Gtt {
+    if facts.profile.placement == Placement::Gtt {
         return may_be_past_gtt(facts);
     }
-    // A card's buffers leave its GTT only when that is full, and then the newest of them stay there.
-    let has_been_full = all_gtt_used(facts) > profile.gtt.unwrap_or(u64::MAX).min(profile.machine.ttm) / 4;
-    gtt_used(facts).unwrap_or(0).saturating_add(if has_been_full { may_be_past_gtt(facts) } else { 0 })
+    let past_gtt = if gtt_may_have_overflowed(facts) { may_be_past_gtt(facts) } else { 0 };
+    gtt_used(facts).unwrap_or(0).saturating_add(past_gtt)
+}
+
+/// The most that stays in GTT.
+pub(crate) fn gtt_capacity(profile: &AmdgpuProfile) -> u64 {
+    profile.gtt.unwrap_or(u64::MAX).min(profile.machine.ttm)
+}
+
+/// Buffers leave GTT only when it is full, and then the newest of them stay there.
+pub(crate) fn gtt_may_have_overflowed(facts: &AmdgpuFacts) -> bool {
+    all_gtt_used(facts) > gtt_capacity(&facts.profile) / 4
 }
 
 /// The most that can have been pushed out of GTT, to plain or to shared memory.
-pub(crate) fn may_be_past_gtt(facts: &AmdgpuFacts) -> u64 {
+fn may_be_past_gtt(facts: &AmdgpuFacts) -> u64 {
     let ram = facts.sample.ram.unwrap_or_default();
     ram.shared.saturating_add(ram.in_ttm.saturating_sub(all_gtt_used(facts)))
+}
+
+/// The most that compute processes have in GTT on any card, or want back there.
+pub(crate) fn compute_gtt(facts: &AmdgpuFacts) -> u64 {
+    match facts.sample.unlisted {
+        Ok(unlisted) => unlisted.all_gtt.min(in_or_past_gtt(facts)),
+        Err(Fault::NotRead | Fault::NotRecorded) => 0,
+        Err(_) => in_or_past_gtt(facts),
+    }
+}
+
+pub(crate) fn in_or_past_gtt(facts: &AmdgpuFacts) -> u64 {
+    all_gtt_used(facts).saturating_add(may_be_past_gtt(facts))
 }
 
 /// How much must lie outside KFD's accounting to be worth a word. The driver's own buffers are among it, unless they

@@ -1,7 +1,11 @@
-//! Pushing others' buffers out takes RAM, which bounds `obtainable`.
+//! The rows that come of pushing others' buffers out.
 
 use super::{
-    counters::{NEGLIGIBLE, all_gtt_used, moved_out, noteworthy_use},
+    counters::{
+        NEGLIGIBLE, all_gtt_used, compute_gtt, gtt_capacity, gtt_may_have_overflowed, listed_use, moved_out,
+        noteworthy_use,
+    },
+    placement::Placement,
     sample::AmdgpuFacts,
 };
 use crate::{
@@ -12,11 +16,16 @@ use crate::{
         resource::{Limit, Owner, Resource, Scope},
         route::Route,
     },
-    size::GIB,
+    size::{GIB, MIB},
 };
 
 pub(crate) const RAM_FOR_EVICTED: Resource =
     Resource::new(Limit::HostMemory, "RAM for evicted buffers", Scope::Host);
+pub(crate) const GTT_FOR_SUBMISSIONS: Resource =
+    Resource::new(Limit::Gtt, "GTT for submissions", Scope::Pool);
+
+/// The driver's rings and a Vulkan program's command buffers.
+const SUBMISSIONS_NEED: u64 = 32 * MIB;
 
 /// How much an allocation could evict from the rows so far, if that is enough to matter.
 pub(crate) fn could_be_evicted(route: &Route) -> Option<u64> {
@@ -77,4 +86,16 @@ pub(crate) fn ram_to_evict(evictable: u64, facts: &AmdgpuFacts) -> u64 {
 /// A graphics buffer is smaller than GTT (`amdgpu_bo_validate_size`), and Mesa makes none above 4 GiB.
 fn largest_evicted(evictable: u64, facts: &AmdgpuFacts) -> u64 {
     evictable.min(facts.profile.gtt.unwrap_or(u64::MAX)).min(4 * GIB)
+}
+
+/// Command buffers lie in GTT, and KFD always brings its own buffers back (`amdgpu_amdkfd_gpuvm_restore_process_bos`).
+/// So where those fill GTT, every submission evicts some, and nothing is free however much VRAM is.
+pub(super) fn gtt_for_submissions(facts: &AmdgpuFacts, total: u64) -> Option<Account> {
+    let profile = &facts.profile;
+    let in_pool = listed_use(facts).filter(|_| profile.placement == Placement::Gtt).unwrap_or(0);
+    // A buffer on its way out or back is in no counter, so what the processes ask for comes first.
+    let wanted = facts.sample.unlisted.map_or(compute_gtt(facts), |unlisted| unlisted.all_gtt);
+    let is_filled = gtt_may_have_overflowed(facts)
+        && wanted.max(in_pool).saturating_add(SUBMISSIONS_NEED) > gtt_capacity(profile);
+    is_filled.then(|| Account::by_room(&GTT_FOR_SUBMISSIONS, Owner::Gpu(profile.card), total, total, 0))
 }

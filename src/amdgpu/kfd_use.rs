@@ -9,13 +9,25 @@ use crate::{
     rocm::kfd_processes::{PROCESSES, each_process},
 };
 
-/// What all processes hold on one node, and on its `peers`. `caller` is the calling process's id in the list.
-pub(crate) fn read(files: &Files, gpu_id: u32, peers: &[u32], caller: Option<u32>) -> Fact<KfdUse> {
+/// KFD's handles for the nodes around a partition.
+#[derive(Debug, Default)]
+pub(crate) struct OtherNodes {
+    /// Those that draw on the same memory.
+    pub peers: Vec<u32>,
+    /// Those of other cards. `None` for a device that is no partition.
+    pub of_other_cards: Option<Vec<u32>>,
+}
+
+/// What all processes hold on one node, and around it. `caller` is the calling process's id in the list.
+pub(crate) fn read(files: &Files, gpu_id: u32, others: &OtherNodes, caller: Option<u32>) -> Fact<KfdUse> {
     let mut all = KfdUse { by_caller: caller.map(|_| 0), ..KfdUse::default() };
     let processes = each_process(files, |pid| {
         let held = held_by(files, pid, &[gpu_id])?;
         all.on_device = all.on_device.saturating_add(held);
-        all.on_peers = all.on_peers.saturating_add(held_by(files, pid, peers)?);
+        all.on_peers = all.on_peers.saturating_add(held_by(files, pid, &others.peers)?);
+        if let Some(elsewhere) = &others.of_other_cards {
+            all.on_card = all.on_card.saturating_add(held_except(files, pid, elsewhere)?);
+        }
         if caller == Some(pid) {
             all.by_caller = Some(held);
         }
@@ -30,6 +42,18 @@ pub(crate) fn held_by(files: &Files, pid: u32, gpu_ids: &[u32]) -> Fact<u64> {
     if !gpu_ids.is_empty() {
         each_count(files, pid, gpu_ids, |_, bytes| held = held.saturating_add(bytes))?;
     }
+    Ok(held)
+}
+
+/// What one process holds on all nodes but some. Its folder also names the nodes that a container is not shown.
+pub(crate) fn held_except(files: &Files, pid: u32, gpu_ids: &[u32]) -> Fact<u64> {
+    let mut held = 0u64;
+    unless_it_left(files.each_number(format_args!("{PROCESSES}/{pid}"), "vram_", |gpu_id| {
+        if !gpu_ids.contains(&gpu_id) {
+            held = held.saturating_add(held_by(files, pid, &[gpu_id])?);
+        }
+        Ok(())
+    }))?;
     Ok(held)
 }
 
@@ -53,8 +77,11 @@ pub(crate) fn each_count(
             Ok(())
         })
     };
-    match in_folder(format_args!("{PROCESSES}/{pid}")) {
-        // The process has left.
+    unless_it_left(in_folder(format_args!("{PROCESSES}/{pid}")))
+}
+
+fn unless_it_left(in_its_folder: Fact<()>) -> Fact<()> {
+    match in_its_folder {
         Err(Fault::Missing | Fault::Gone | Fault::NotRecorded) => Ok(()),
         result => result,
     }

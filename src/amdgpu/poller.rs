@@ -6,12 +6,12 @@ use super::{
     agent::AgentPoller,
     cards,
     counters::{
-        compute_use, looks_asleep, moves_out_in_sleep, outside_kfd_files, pinned_is_unknown, pool_counter,
-        runtime_available,
+        compute_use, gtt_may_have_overflowed, looks_asleep, moves_out_in_sleep, outside_kfd_files,
+        pinned_is_unknown, pool_counter, runtime_available,
     },
     eviction::{could_be_evicted, could_swap, ram_to_evict},
     kfd::GENERATION,
-    kfd_use,
+    kfd_use::{self, OtherNodes},
     placement::Placement,
     processes::{read_kfd_ram_use, read_moved_out, read_unlisted},
     profile::AmdgpuProfile,
@@ -54,8 +54,7 @@ const FDINFO_CHECK: Duration = Duration::from_secs(1);
 pub(crate) struct AmdgpuDevice {
     pub profile: AmdgpuProfile,
     pub gpu: Gpu,
-    /// KFD's handles for the other nodes that draw on the same memory.
-    pub peers: Vec<u32>,
+    pub other_nodes: OtherNodes,
     /// KFD's handles for all nodes whose buffers lie in RAM.
     pub nodes_in_ram: Arc<[u32]>,
     /// KFD's topology at discovery.
@@ -67,7 +66,7 @@ pub(crate) struct AmdgpuPoller {
     host: Arc<HostPoller>,
     liveness: Liveness,
     folder: Option<String>,
-    peers: Vec<u32>,
+    other_nodes: OtherNodes,
     nodes_in_ram: Arc<[u32]>,
     vram_used: Option<PolledFile>,
     gtt_used: Option<PolledFile>,
@@ -93,7 +92,7 @@ impl AmdgpuPoller {
         liveness: Liveness,
         agent: Option<&HsaAgent>,
     ) -> Self {
-        let AmdgpuDevice { mut profile, gpu, peers, nodes_in_ram, generation } = device;
+        let AmdgpuDevice { mut profile, gpu, other_nodes, nodes_in_ram, generation } = device;
         let (files, folder) = (&host.files, gpu.card.as_ref().map(|card| card.dir.clone()));
         if profile.integrated {
             read_settings(&mut profile, host);
@@ -111,7 +110,7 @@ impl AmdgpuPoller {
             profile,
             host: Arc::clone(host),
             liveness,
-            peers,
+            other_nodes,
             nodes_in_ram,
             vram_used: of_card("mem_info_vram_used").or_else(beside_bank),
             gtt_used: of_card("mem_info_gtt_used"),
@@ -264,6 +263,13 @@ impl AmdgpuPoller {
                     read_ram(facts, ttm.obtainable());
                 }
             }
+            Row::GttForSubmissions => {
+                self.read_gtt(facts);
+                if gtt_may_have_overflowed(facts) {
+                    self.read_unlisted(facts);
+                    read_ram(facts, 0);
+                }
+            }
             Row::NumaNode => {
                 facts.sample.local_node =
                     profile.local_node.map_or(Err(Fault::NotRead), |node| host.node_available(node));
@@ -298,7 +304,7 @@ impl AmdgpuPoller {
         let caller = is_listed_as_itself.then(|| this_process::get().pid);
         if self.profile.in_kfd {
             fill(&mut facts.sample.kfd_use, || {
-                kfd_use::read(&self.host.files, self.profile.gpu_id?, &self.peers, caller)
+                kfd_use::read(&self.host.files, self.profile.gpu_id?, &self.other_nodes, caller)
             });
         }
     }

@@ -2,6 +2,7 @@
 
 use super::{
     chips,
+    kfd_use::OtherNodes,
     machine_limits::MachineLimits,
     placement::{Placement, bank_of, choose_placement, is_apu_chip, plausible, sizes_of},
     settings::Settings,
@@ -110,15 +111,19 @@ impl AmdgpuProfile {
         self.gtt.unwrap_or(u64::MAX).min(self.size).min(self.machine.ttm)
     }
 
-    /// KFD's handles for the other partitions that draw on the same memory.
-    pub fn peers(&self, gpus: &[Gpu]) -> Vec<u32> {
-        let is_peer = |other: &&Gpu| {
-            other.pci != self.pci
-                && other.pci.map(PciAddress::slot) == self.pci.map(PciAddress::slot)
-                && peer_group(other) == self.peer_group
+    pub fn other_nodes(&self, gpus: &[Gpu]) -> OtherNodes {
+        if self.placement != Placement::Partition {
+            return OtherNodes::default();
+        }
+        let is_on_card = |other: &Gpu| other.pci.map(PciAddress::slot) == self.pci.map(PciAddress::slot);
+        let is_peer = |other: &Gpu| {
+            let is_in_group = self.peer_group.is_some() && peer_group(other) == self.peer_group;
+            other.pci != self.pci && is_on_card(other) && is_in_group
         };
-        let others = if self.peer_group.is_some() { gpus } else { &[] };
-        others.iter().filter(is_peer).filter_map(|other| other.gpu_id().ok()).collect()
+        let ids = |wanted: &dyn Fn(&Gpu) -> bool| {
+            gpus.iter().filter(|gpu| wanted(gpu)).filter_map(|gpu| gpu.gpu_id().ok()).collect()
+        };
+        OtherNodes { peers: ids(&is_peer), of_other_cards: Some(ids(&|other| !is_on_card(other))) }
     }
 }
 

@@ -38,10 +38,12 @@ pub(crate) fn layout(facts: &AmdgpuFacts) -> Layout {
         }
         // A buffer takes VRAM if it fits there whole, and otherwise GTT (`radv_amdgpu_winsys_bo_create`). On an APU
         // both are the same RAM, so both count. On a card GTT is a slow spill.
-        (Way::Radv, _) if facts.profile.integrated => {
-            &[(First, &[Vram, Dmem]), (Overflow, &[Gtt, Ttm, Ram, RamOutsideCma])]
-        }
-        (Way::Radv, _) => &[(All, &[Vram, Dmem])],
+        (Way::Radv, _) if facts.profile.integrated => &[
+            (First, &[Vram, Dmem]),
+            (Overflow, &[Gtt, Ttm, Ram, RamOutsideCma]),
+            (All, &[GttForSubmissions]),
+        ],
+        (Way::Radv, _) => &[(All, &[Vram, Dmem, GttForSubmissions])],
         // KFD charges them to its limit on RAM alone (`amdgpu_amdkfd_reserve_mem_limit`), so all GPUs share them.
         (Way::OwnPages, _) => &[(All, &[KfdRam, Ram, MemoryCgroup])],
     }

@@ -5,11 +5,11 @@
 
 use super::{
     counters::{
-        all_gtt_used, compute_use, gtt_used, kfd_idle_available, listed_use, may_be_past_gtt, moved_out,
-        noteworthy_use, other_cards_gtt, pinned_is_unknown, pool_counter, runtime_available, vram_counter,
-        vram_used,
+        all_gtt_used, compute_gtt, compute_use, gtt_used, in_or_past_gtt, kfd_idle_available, listed_use,
+        moved_out, noteworthy_use, other_cards_gtt, pinned_is_unknown, pool_counter, runtime_available,
+        vram_counter, vram_used,
     },
-    eviction::{ram_for_evicted, ram_for_swapped},
+    eviction::{gtt_for_submissions, ram_for_evicted, ram_for_swapped},
     placement::Placement,
     profile::AmdgpuProfile,
     sample::{AmdgpuFacts, KfdRamUse, KfdUse},
@@ -63,6 +63,7 @@ pub(crate) enum Row {
     RamOutsideCma,
     RamForEvicted,
     RamForSwapped,
+    GttForSubmissions,
     NumaNode,
     Dmem,
     MemoryCgroup,
@@ -108,6 +109,7 @@ pub(crate) fn add_row(route: &mut Route, stage: Stage, row: Row, facts: &AmdgpuF
         Row::RamOutsideCma => sample.ram.ok().and_then(|ram| outside_cma_row(ram_size, &ram)),
         Row::RamForEvicted => ram_for_evicted(facts, route, ram_input(profile)),
         Row::RamForSwapped => route.row(&TTM).and_then(|ttm| ram_for_swapped(facts, ttm)),
+        Row::GttForSubmissions => gtt_for_submissions(facts, route.total),
         Row::NumaNode => numa_node(facts, ram_size),
         Row::Dmem => dmem(facts),
         Row::MemoryCgroup => sample.memory_cgroup.map(|cgroup| memory_cgroup_row(cgroup, ram_size)),
@@ -247,18 +249,19 @@ pub(crate) fn kfd_ram(facts: &AmdgpuFacts) -> Option<Account> {
     }
     let size = machine.kfd_ram.min(machine.ram.unwrap_or(0));
     let mut held = kfd_ram_held(facts);
-    let mut gap = Gap::bridged(
+    let gap = Gap::bridged(
         sample.kfd_ram_use,
         KFD_FILES,
         None,
         "all programs' RAM counts as pinned, and free may be too low",
     );
-    if by_kfd {
-        // What the runtime's figure allows, this limit does too. And the device's own row names missing files.
-        (held, gap) = (held.min(size.saturating_sub(runtime_available(facts).unwrap_or(0))), None);
+    // The device's own row names missing files.
+    let gap = gap.filter(|_| profile.in_kfd && !by_kfd);
+    // The runtime's figure for a device in RAM is within this limit.
+    if by_kfd || matches!(profile.placement, Placement::Gtt | Placement::Unified) {
+        held = held.min(size.saturating_sub(runtime_available(facts).unwrap_or(0)));
     }
-    let row =
-        Account::by_use(&KFD_RAM, Owner::Machine, size, held, held).lacking(gap.filter(|_| profile.in_kfd));
+    let row = Account::by_use(&KFD_RAM, Owner::Machine, size, held, held).lacking(gap);
     Some(row.lacking(Gap::of(machine.ram, "MemTotal in /proc/meminfo", None)))
 }
 
@@ -269,7 +272,6 @@ fn kfd_ram_held(facts: &AmdgpuFacts) -> u64 {
     // it. It also stands in where they cannot be looked into.
     let of_all = sample.ram.ok().and_then(|ram| ram.anonymous);
     let all_files = sample.ram.map_or(0, |ram| ram.all_mapped);
-    let most_in_gtt = all_gtt_used(facts).saturating_add(may_be_past_gtt(facts));
     let (buffers, anonymous) = match sample.kfd_ram_use {
         Ok(KfdRamUse { buffers, anonymous, files }) => match anonymous {
             Ok(sum) => (buffers, sum.min(of_all.unwrap_or(u64::MAX)).saturating_add(files)),
@@ -281,15 +283,11 @@ fn kfd_ram_held(facts: &AmdgpuFacts) -> u64 {
             let unavailable = || Some(profile.machine.ram.ok()?.saturating_sub(sample.ram.ok()?.available));
             let listed = listed_use(facts).filter(|_| profile.placement.draws_on_host()).unwrap_or(0);
             let anonymous = of_all.or_else(unavailable).unwrap_or(0);
-            return most_in_gtt.max(listed).saturating_add(anonymous).saturating_add(all_files);
+            return in_or_past_gtt(facts).max(listed).saturating_add(anonymous).saturating_add(all_files);
         }
     };
-    let in_gtt = match sample.unlisted {
-        _ if profile.placement == Placement::Unified => all_gtt_used(facts),
-        Ok(unlisted) => unlisted.all_gtt.min(most_in_gtt),
-        Err(Fault::NotRead | Fault::NotRecorded) => 0,
-        Err(_) => most_in_gtt,
-    };
+    let in_gtt =
+        if profile.placement == Placement::Unified { all_gtt_used(facts) } else { compute_gtt(facts) };
     buffers.max(in_gtt).saturating_add(anonymous)
 }
 

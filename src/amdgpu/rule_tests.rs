@@ -166,3 +166,23 @@ fn vulkan_adds_an_apus_two_pools_and_pinned_memory_takes_neither() {
     assert_eq!(figures(&AmdgpuFacts { allocator: Allocator::Vulkan, ..apu }), [16_512; 3]);
     assert_eq!(figures(&AmdgpuFacts { allocator: Allocator::Pinned, ..apu }), [30_000, 20_000, 20_000]);
 }
+
+#[test]
+fn nothing_is_free_for_vulkan_where_compute_processes_fill_gtt() {
+    let with_compute_gtt = |mib: u64| {
+        let mut facts = AmdgpuFacts { allocator: Allocator::Vulkan, ..idle(Placement::Vram, 8008) };
+        facts.sample.gtt_used = Ok(15_000 * MIB);
+        facts.sample.unlisted = Ok(UnlistedUse { all_gtt: mib * MIB, ..UnlistedUse::default() });
+        figures(&facts)
+    };
+    assert_eq!([15_000, 16_000].map(with_compute_gtt), [[8000; 3], [8000, 8000, 0]]);
+}
+
+#[test]
+fn an_apus_runtime_bounds_what_unseen_processes_have_pinned() {
+    let mut facts = AmdgpuFacts { allocator: Allocator::Pinned, ..idle(Placement::Gtt, 512) };
+    facts.sample.kfd_ram_use = Ok(KfdRamUse { buffers: 0, anonymous: Ok(25_000 * MIB), files: 0 });
+    assert_eq!(figures(&facts)[2], 5000);
+    facts.sample.runtime = Some(RuntimeSample { available: Ok(16_000 * MIB), pool_size: None });
+    assert_eq!(figures(&facts)[2], 16_000);
+}

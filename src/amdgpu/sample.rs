@@ -79,6 +79,8 @@ pub(crate) struct KfdUse {
     pub by_caller: Option<u64>,
     /// On other nodes that draw on the same memory.
     pub on_peers: u64,
+    /// On all nodes that may be partitions of the same card. It is read only for a partition.
+    pub on_card: u64,
     pub processes: KfdProcesses,
 }
 

@@ -82,6 +82,8 @@ codes! {
         Info GRAPHICS_USE = "graphics-use";
         /// Compute processes hold more than is in VRAM, so some have been pushed out.
         Warning COMPUTE_EVICTED = "compute-evicted";
+        /// Compute processes have filled GTT, so any Vulkan submission would evict their buffers.
+        Warning GTT_FILLED = "gtt-filled";
         /// KFD and amdgpu disagree on a card's size. The smaller counts.
         Warning KFD_BANK_MISMATCH = "kfd-bank-mismatch";
         /// HSA has no free figure, as before ROCm 5.3, so files stand in.
@@ -119,7 +121,7 @@ codes! {
         Info MAPPED_FILES = "mapped-files";
         /// The card has no resizable BAR, which slows Vulkan engines.
         Warning SMALL_BAR = "small-bar";
-        /// The kernel would swap programs out before it gave up some caches, so those are obtainable but not free.
+        /// The kernel would swap programs out, or take their mapped files, before it gave up some caches, so those are obtainable but not free.
         Info SWAPS_FIRST = "swaps-first";
         /// Freed GPU pages in the kernel's pool count, though `MemAvailable` omits them.
         Info TTM_POOL = "ttm-pool";

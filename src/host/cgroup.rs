@@ -47,6 +47,19 @@ pub(crate) fn read_memory(files: &Files) -> Option<CgroupMemory> {
     })
 }
 
+/// The lines of `memory.stat` that [`read_kernel_buffers`] needs. The first two are sums, and the rest are their parts
+/// that meminfo shows too.
+pub(crate) const KERNEL_LINES: [&str; 7] =
+    ["kernel", "sock", "slab", "kernel_stack", "pagetables", "percpu", "vmalloc"];
+
+/// The kernel's memory that is charged to cgroups and that meminfo does not show: pipes and sockets above all.
+pub(crate) fn read_kernel_buffers(files: &Files) -> Fact<u64> {
+    files.read(format_args!("{MOUNT}/memory.stat"), |text| {
+        let [kernel, sockets, shown @ ..] = parse::properties(text, KERNEL_LINES);
+        Ok(shown.into_iter().flatten().fold(kernel?, u64::saturating_sub).saturating_add(sockets?))
+    })
+}
+
 /// The dmem controller's limit on one card's VRAM now, and what is left under it.
 pub(crate) fn read_dmem(files: &Files, card: PciAddress) -> Option<CgroupMemory> {
     tightest(files, &[VERSION_2], |_, dir| {

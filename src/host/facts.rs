@@ -111,9 +111,10 @@ pub(crate) struct RamDetails {
     pub holders: HiddenHolders,
     /// The files that the calling process has mapped.
     pub own_mapped: Fact<u64>,
-    /// The most that any one other process has mapped.
-    pub largest_mapping: Fact<u64>,
+    pub largest_mapping: Fact<LargestMapping>,
     pub compressed: Fact<u64>,
+    /// Pipes and sockets, where cgroups count them.
+    pub kernel_buffers: Fact<u64>,
     pub swap: Fact<SwapRoom>,
     /// Of every card.
     pub gtt_used: Fact<u64>,
@@ -128,11 +129,20 @@ impl RamDetails {
             own_mapped: Err(Fault::NotRead),
             largest_mapping: Err(Fault::NotRead),
             compressed: Err(Fault::NotRead),
+            kernel_buffers: Err(Fault::NotRead),
             swap: Err(Fault::NotRead),
             gtt_used: Err(Fault::NotRead),
             zfs: Err(Fault::NotRead),
         }
     }
+}
+
+/// The most that any one other process has in RAM of its mapped files.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct LargestMapping {
+    pub files: u64,
+    /// The most that is surely no code.
+    pub data: u64,
 }
 
 /// The room that is left in swap areas.
@@ -177,7 +187,7 @@ pub(crate) struct RamParts {
     pub ttm_pool_is_estimate: bool,
     /// RAM that nothing accounts for, and that does not count: it may be in that pool, or be held by something else.
     pub maybe_ttm_pool: u64,
-    /// Beyond `available`: that pool and ZFS's cache, where the kernel would swap while it shrinks them.
+    /// Beyond `available`: that pool and ZFS's cache, where the kernel would disturb programs while it shrinks them.
     pub slow_caches: u64,
     /// Beyond `available`: programs' memory that swap has room for.
     pub swappable: u64,

@@ -3,12 +3,17 @@
 use super::facts::{Meminfo, RamDetails};
 use crate::{
     fact::{Fact, Fault},
-    size::GIB,
+    size::{GIB, MIB},
 };
 
 /// Programs' code is mapped too, and may come to this much.
 pub(super) fn programs_code(ram: u64) -> u64 {
     (ram / 16).min(2 * GIB)
+}
+
+/// Most programs have some small files mapped, such as fonts and locales. They stay below this.
+pub(super) fn small_files(ram: u64) -> u64 {
+    (ram / 64).max(64 * MIB).min(programs_code(ram))
 }
 
 /// An amount of mapped files, or 0 if it may be only code.
@@ -39,36 +44,55 @@ pub(super) fn behind_mapped_files(
     let code = if mapped > low_watermark { mapped.min(programs_code(ram)) } else { 0 };
     let surely_files = beyond_code(ram, mapped.saturating_sub(meminfo.shmem));
     let kept = match details.largest_mapping {
-        _ if beyond_code(ram, mapped) == 0 => code,
-        Ok(largest) if beyond_code(ram, largest) > 0 => cache,
-        Ok(_) => surely_files.max(code),
+        _ if mapped <= small_files(ram) => code,
+        // Kernels that are new enough to count TTM's pool take other cache before a file of this size.
+        Ok(largest) if largest.data > small_files(ram) && meminfo.gpu_reclaim.is_none() => cache,
         Err(Fault::NotRead) => cache,
+        _ if beyond_code(ram, mapped) == 0 => code,
+        Ok(largest) if beyond_code(ram, largest.files) > 0 => cache,
+        Ok(_) => surely_files.max(code),
         Err(_) if surely_files > 0 => cache,
         Err(_) => mapped,
     };
     kept.min(cache)
 }
 
-/// The part of a cache that `MemAvailable` counts (`si_mem_available`).
-pub(super) fn yielded(cache: u64, low_watermark: u64) -> u64 {
-    cache - (cache / 2).min(low_watermark)
-}
-
-#[cfg(test)]
-#[test]
-fn one_large_mapping_keeps_all_of_the_cache_and_many_small_ones_only_themselves() {
-    let meminfo =
-        Meminfo { page_cache: Some(900), cached: 1300, shmem: 400, mapped: 600, ..Meminfo::default() };
-    let kept = |largest_mapping| {
-        let details = RamDetails { largest_mapping, ..RamDetails::of_zones_alone(Err(Fault::NotRead)) };
-        behind_mapped_files(1600, 10, &meminfo, &details)
+/// Whether another program may have more than small files mapped.
+pub(super) fn has_mapped_file(ram: u64, meminfo: &Meminfo, details: &RamDetails) -> bool {
+    let mapped = mapped_by_others(meminfo, details.own_mapped);
+    let largest = match details.largest_mapping {
+        Ok(largest) => largest.files.min(mapped),
+        Err(Fault::NotRead) => mapped,
+        Err(_) => mapped.saturating_sub(meminfo.shmem),
     };
-    assert_eq!([Ok(500), Ok(50), Err(Fault::Denied)].map(kept), [900, 200, 900]);
+    largest > small_files(ram)
 }
 
 #[cfg(test)]
-#[test]
-fn a_mapping_as_small_as_code_keeps_itself() {
-    let meminfo = Meminfo { page_cache: Some(900), cached: 900, mapped: 80, ..Meminfo::default() };
-    assert_eq!(behind_mapped_files(1600, 10, &meminfo, &RamDetails::of_zones_alone(Err(Fault::NotRead))), 80);
+mod tests {
+    use super::*;
+    use crate::host::facts::LargestMapping;
+
+    /// What is kept of a cache of 9000, beside so much shared memory, in 16000 of RAM. Sizes are MiB.
+    fn kept(mapped: u64, shmem: u64, largest: Fact<[u64; 2]>) -> u64 {
+        let (mapped, shmem, cache) = (mapped * MIB, shmem * MIB, 9000 * MIB);
+        let meminfo =
+            Meminfo { page_cache: Some(cache), cached: cache + shmem, shmem, mapped, ..Meminfo::default() };
+        let largest_mapping =
+            largest.map(|[files, data]| LargestMapping { files: files * MIB, data: data * MIB });
+        let details = RamDetails { largest_mapping, ..RamDetails::of_zones_alone(Err(Fault::NotRead)) };
+        behind_mapped_files(16_000 * MIB, 100 * MIB, &meminfo, &details) / MIB
+    }
+
+    #[test]
+    fn one_large_mapping_keeps_all_of_the_cache_and_many_small_ones_only_themselves() {
+        let largest = [Ok([5000, 0]), Ok([500, 0]), Err(Fault::Denied)];
+        assert_eq!(largest.map(|largest| kept(6000, 4000, largest)), [9000, 2000, 9000]);
+    }
+
+    #[test]
+    fn a_mapping_as_small_as_code_keeps_only_itself_unless_it_is_data() {
+        let largest = [Ok([700, 0]), Ok([700, 600]), Err(Fault::Denied)];
+        assert_eq!(largest.map(|largest| kept(800, 0, largest)), [800, 9000, 800]);
+    }
 }

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::{
     cgroup,
-    facts::{Host, HostRam, Meminfo, RamDetails, RamParts, Visibility, Zones},
+    facts::{Host, HostRam, LargestMapping, Meminfo, RamDetails, RamParts, Visibility, Zones},
     hidden::{read_hidden_holders, read_zfs},
     meminfo,
-    page_cache::{mapped_by_others, programs_code},
+    page_cache::{mapped_by_others, small_files},
     ram::{of_node, ram_parts, usual_watermarks},
     ram_rule::RamRule,
     ram_size::{host_total, meminfo_is_replaced},
@@ -41,7 +41,7 @@ pub(crate) struct HostPoller {
     /// The kernel takes long to write them, and what is used of them is set at boot.
     zones: Recent<Zones>,
     /// By how much is mapped in all.
-    largest_mapping: Recent<u64, u64>,
+    largest_mapping: Recent<LargestMapping, u64>,
 }
 
 impl HostPoller {
@@ -88,7 +88,7 @@ impl HostPoller {
         if mapped_by_others(&meminfo, details.own_mapped) > usual_watermarks(self.rule.ram).low {
             details.own_mapped = read_line(&self.files, OWN_STATUS, "RssFile");
         }
-        if mapped_by_others(&meminfo, details.own_mapped) > programs_code(self.rule.ram) {
+        if mapped_by_others(&meminfo, details.own_mapped) > small_files(self.rule.ram) {
             details.largest_mapping = self.largest_mapping(&meminfo);
         }
         if meminfo.has_swap {
@@ -107,18 +107,19 @@ impl HostPoller {
             return ram_parts(&self.rule, &meminfo, &details);
         }
         details.compressed = read_zones(&self.files, self.page_size).map(|zones| zones.compressed);
+        details.kernel_buffers = cgroup::read_kernel_buffers(&self.files);
         let meminfo = self.meminfo()?;
         details.gtt_used = before.and_then(|before| Ok(before.max(self.gtt_used(None)?)));
         ram_parts(&self.rule, &meminfo, &details)
     }
 
-    fn largest_mapping(&self, meminfo: &Meminfo) -> Fact<u64> {
+    fn largest_mapping(&self, meminfo: &Meminfo) -> Fact<LargestMapping> {
         if self.visibility != Visibility::All {
             return Err(Fault::Denied);
         }
-        let least = programs_code(self.rule.ram);
+        let least = small_files(self.rule.ram);
         let read = || read_largest_mapping(&self.files, self.page_size, least);
-        self.largest_mapping.get(meminfo.mapped / (least / 4).max(1), read)
+        self.largest_mapping.get(meminfo.mapped / (least / 2).max(1), read)
     }
 
     fn meminfo(&self) -> Fact<Meminfo> {

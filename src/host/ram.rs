@@ -2,7 +2,7 @@
 
 use super::{
     facts::{Meminfo, RamDetails, RamParts, Zones},
-    page_cache::{behind_mapped_files, beyond_code, yielded},
+    page_cache::{behind_mapped_files, beyond_code, has_mapped_file},
     ram_rule::RamRule,
     swap, ttm_pool,
 };
@@ -23,11 +23,13 @@ pub(crate) fn ram_parts(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails)
     let unaccounted = ttm_pool::unaccounted(rule, meminfo, details).unwrap_or(0).min(unavailable - zfs);
     let pool = counted_pool.unwrap_or_else(|| ttm_pool::estimate(rule, meminfo, unaccounted, details));
 
-    // While swap has room, the kernel swaps idle memory out before it drops cache that is dirty or was used lately. So
-    // it does beside caches that shrink slowly: ZFS's, and TTM's pool in kernels too old to count that.
+    // ZFS's cache shrinks slowly, and so does TTM's pool in kernels too old to count it. Meanwhile the kernel swaps
+    // programs out, and takes their mapped files.
     let may_swap = swap::has_room(meminfo, details.swap);
-    let slow_zfs = if may_swap { zfs } else { 0 };
-    let slow_pool = if may_swap && meminfo.gpu_reclaim.is_none() { pool } else { 0 };
+    let would_disturb = may_swap || has_mapped_file(rule.ram, meminfo, details);
+    let slow_zfs = if would_disturb { zfs } else { 0 };
+    let slow_pool = if would_disturb && meminfo.gpu_reclaim.is_none() { pool } else { 0 };
+    // It also swaps before it drops cache that is dirty or was used lately.
     // All of it is kept, though `MemAvailable` counts less, since reclaim starts a little before RAM runs out.
     let active = if may_swap { meminfo.active_cache.saturating_add(meminfo.dirty) } else { 0 };
 
@@ -69,7 +71,7 @@ fn estimate_available(rule: &RamRule, meminfo: &Meminfo, zones: Fact<Zones>, sha
     let same_ram = |zones: &Zones| rule.numa_total.is_some_and(|total| near(zones.managed, total));
     let watermarks =
         zones.ok().filter(same_ram).unwrap_or_else(|| usual_watermarks(rule.numa_total.unwrap_or(0)));
-    let yielded = |cache| yielded(cache, watermarks.low / shares);
+    let yielded = |cache: u64| cache - (cache / 2).min(watermarks.low / shares);
     let caches = yielded(meminfo.page_cache.unwrap_or(0)).saturating_add(yielded(meminfo.reclaimable));
     meminfo.free.saturating_add(caches).saturating_sub(watermarks.reserve / shares)
 }

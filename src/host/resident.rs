@@ -1,6 +1,6 @@
 //! What processes have in RAM. Any user may read these files.
 
-use super::{meminfo, read::OWN_FOLDER};
+use super::{facts::LargestMapping, meminfo, read::OWN_FOLDER};
 use crate::{
     fact::{Fact, Fault},
     files::{Files, parse},
@@ -23,18 +23,25 @@ pub(crate) fn read_resident(files: &Files, pid: u32, page_size: u64) -> Fact<Res
     })
 }
 
-/// The most that any one other process has mapped of files, or 0 if that is no more than `least`. It walks all of
-/// `/proc`.
-pub(crate) fn read_largest_mapping(files: &Files, page_size: u64, least: u64) -> Fact<u64> {
+/// The lines of a process's `status` with its mapped files in RAM, and with the size of its code, in RAM or not.
+pub(crate) const MAPPING_LINES: [&str; 3] = ["RssFile", "VmExe", "VmLib"];
+
+/// It walks all of `/proc`, and passes over processes that have no more than `least` mapped.
+pub(crate) fn read_largest_mapping(files: &Files, page_size: u64, least: u64) -> Fact<LargestMapping> {
     let caller = files.link(format_args!("{OWN_FOLDER}"), parse::number)??;
-    let mut largest = 0;
+    let mut largest = LargestMapping::default();
     files.each_number(format_args!("/proc"), "", |pid| {
         // Only `status` tells files from shared memory, but the kernel takes longer to write it.
-        if u64::from(pid) != caller && read_resident(files, pid, page_size).is_ok_and(|it| it.shared > least)
+        if u64::from(pid) == caller || !read_resident(files, pid, page_size).is_ok_and(|it| it.shared > least)
         {
-            let mapped =
-                files.read(format_args!("/proc/{pid}/status"), |text| meminfo::line(text, "RssFile"));
-            largest = largest.max(mapped.unwrap_or(0));
+            return Ok(());
+        }
+        let lines = |text: &str| Ok(MAPPING_LINES.map(|key| meminfo::line(text, key)));
+        if let Ok([Ok(mapped), program, libraries]) = files.read(format_args!("/proc/{pid}/status"), lines) {
+            largest.files = largest.files.max(mapped);
+            if let (Ok(program), Ok(libraries)) = (program, libraries) {
+                largest.data = largest.data.max(mapped.saturating_sub(program).saturating_sub(libraries));
+            }
         }
         Ok(())
     })?;

@@ -35,7 +35,8 @@ pub(super) fn unaccounted(rule: &RamRule, meminfo: &Meminfo, details: &RamDetail
         compressed => compressed.ok()?,
     };
     let zfs = if details.holders.has_zfs { details.zfs.ok()?.size } else { 0 };
-    let held = [details.gtt_used.ok()?, compressed, zfs, rule.page_structures, rule.noise()];
+    let buffers = details.kernel_buffers.unwrap_or(0);
+    let held = [details.gtt_used.ok()?, compressed, zfs, buffers, rule.page_structures, rule.noise()];
     let left = held.into_iter().fold(meminfo.unaccounted?, u64::saturating_sub);
     Some(left).filter(|_| counted(meminfo).is_none())
 }
@@ -55,7 +56,7 @@ pub(super) fn estimate(rule: &RamRule, meminfo: &Meminfo, unaccounted: u64, deta
     // A counter that only ever rises still bounds the pool. Kernels that have it show the default limit as 0.
     let most = meminfo.gpu_reclaim.or(details.holders.ttm_pool_limit).unwrap_or(0);
     let estimate = unaccounted.saturating_sub(pushed_out).min(most);
-    // Pipes, sockets and other drivers' buffers can add up to this much. Only a counter shows that there was a pool.
+    // Buffers that no cgroup counts can add up to this much. Only a counter shows that there was a pool.
     let may_be_anything = estimate < rule.ram / 8 && meminfo.gpu_reclaim.is_none();
     if details.holders.has_others || may_be_anything { 0 } else { estimate }
 }

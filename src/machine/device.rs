@@ -183,7 +183,7 @@ impl Device {
             self.log_once();
         }
         // HIP's allocators go through KFD, so without it no process has any of that memory.
-        if self.0.context.access == HipAccess::NotInKfd && allocator != Allocator::Vulkan {
+        if self.0.context.access.is_closed_to_all() && allocator != Allocator::Vulkan {
             self.require_support(allocator)?;
         }
         let mut route = Route::new(0);

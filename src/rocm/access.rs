@@ -29,6 +29,8 @@ pub(crate) enum HipAccess {
     Hidden,
     NoTopology(Fault),
     NotInKfd,
+    /// KFD lets no process in.
+    KfdLocked,
     /// The device cgroup keeps its KFD node unreadable.
     NodeForbidden,
     Kfd(Fault),
@@ -44,6 +46,11 @@ impl HipAccess {
                 | Self::Kfd(Fault::Denied | Fault::Forbidden)
                 | Self::RenderNode(_, Fault::Denied | Fault::Forbidden)
         )
+    }
+
+    /// Whether no process at all can have HIP's memory on the device.
+    pub fn is_closed_to_all(self) -> bool {
+        matches!(self, Self::NotInKfd | Self::KfdLocked)
     }
 
     /// As for a GPU that was not passed into a container.
@@ -65,6 +72,10 @@ impl HipAccess {
                 "Use a kernel built with CONFIG_HSA_AMD, and in a container mount /sys.",
             ),
             Self::NotInKfd => ("amdgpu drives it but KFD does not list it".to_owned(), NOT_IN_KFD),
+            Self::KfdLocked => (
+                "the runtime did not start, and some kernels lock KFD for good once a GPU was unbound or unplugged, as one was here".to_owned(),
+                "Restart the machine.",
+            ),
             Self::NodeForbidden => ("a device cgroup denies its KFD node".to_owned(), CONTAINER),
             Self::Kfd(fault) => device_node("/dev/kfd", fault),
             Self::RenderNode(minor, fault) => device_node(&format!("/dev/dri/renderD{minor}"), fault),

@@ -24,6 +24,11 @@ impl RuntimeAnswers {
         self.hip_failure().is_some_and(|cause| cause.starts_with(NO_LIBRARY))
     }
 
+    /// Whether HIP was loaded and found no GPU, because HSA below it did not start.
+    pub(crate) fn did_not_start(&self) -> bool {
+        self.hsa.is_none() && self.hip_failure().is_some_and(|cause| cause.starts_with("hipGetDeviceCount"))
+    }
+
     pub(crate) fn agents(&self) -> Option<&[HsaAgent]> {
         self.hsa.as_ref()?.as_deref().ok()
     }

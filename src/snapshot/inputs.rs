@@ -5,7 +5,7 @@ use crate::{
     amdgpu::{
         cards,
         facts::{Card, Node, NodeProperties},
-        render_node,
+        kfd_use, render_node,
     },
     files::Files,
     host::{
@@ -119,6 +119,7 @@ fn record_cgroups(files: &Files) {
 fn record_processes(files: &Files, visibility: Visibility) {
     read_processes(files, visibility);
     let _ = each_process(files, |pid| {
+        let _ = kfd_use::held_except(files, pid, &[]);
         let _ =
             (files.text(&format!("/proc/{pid}/statm")), files.numbered(&format!("/proc/{pid}/fdinfo"), ""));
         Ok(())

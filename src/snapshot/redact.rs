@@ -55,7 +55,10 @@ pub(super) fn redact(answers: &mut Answers, files: &mut Contents, device_ids: &[
                     format!("{table}\t{id:04x}  {name}\n")
                 })
             }
-            path if path.ends_with("/memory.stat") => keep_lines(text, |line| line.contains("active_file ")),
+            path if path.ends_with("/memory.stat") => keep_lines(text, |line| {
+                let key = line.split(' ').next().unwrap_or_default();
+                key.ends_with("active_file") || cgroup::KERNEL_LINES.contains(&key)
+            }),
             _ => continue,
         };
     }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::document::Contents;
 use crate::{
-    error::Result, fact::Fault, files::this_process::is_kernel_thread, rocm::kfd_processes::PROCESSES,
+    error::Result, fact::Fault, files::this_process::is_kernel_thread, host::resident::MAPPING_LINES,
+    rocm::kfd_processes::PROCESSES,
 };
 
 pub(super) fn redact(files: &mut Contents) {
@@ -33,8 +34,9 @@ pub(super) fn redact(files: &mut Contents) {
             _ => {}
         }
     }
+    drop_empty_accounts(files);
     files.retain(|path, content| {
-        let Some((pid, file)) = in_process(path) else { return retain_in_kfd(path, content) };
+        let Some((pid, file)) = in_process(path) else { return true };
         let Some(kept) = descriptors.get(&pid) else { return false };
         match (file.split_once('/'), content) {
             (Some(("fdinfo", "")), Ok(listing)) => {
@@ -46,7 +48,8 @@ pub(super) fn redact(files: &mut Contents) {
             }
             (Some(_), _) => {}
             (None, Ok(text)) if file == "status" => {
-                *text = text.split_inclusive('\n').filter(|line| line.starts_with("RssFile:")).collect()
+                let is_kept = |line: &&str| MAPPING_LINES.iter().any(|key| line.starts_with(key));
+                *text = text.split_inclusive('\n').filter(is_kept).collect()
             }
             (None, _) => return file == "statm",
         }
@@ -72,15 +75,21 @@ fn is_usage_line(line: &&str) -> bool {
 }
 
 /// Every process has a file for every GPU, and nearly all of them hold 0. A replay takes those as read.
-fn retain_in_kfd(path: &str, content: &mut Result<String, Fault>) -> bool {
-    let in_a_process = path.strip_prefix(PROCESSES).is_some_and(|rest| rest.len() > 1);
-    match content {
-        Ok(listing) if in_a_process && path.ends_with('/') => {
-            *listing = listing.split_inclusive('\n').filter(|name| name.starts_with("context_")).collect();
+fn drop_empty_accounts(files: &mut Contents) {
+    let in_a_process = |path: &str| path.strip_prefix(PROCESSES).is_some_and(|rest| rest.len() > 1);
+    let is_empty = |content: &Result<String, Fault>| match content {
+        Ok(text) => matches!(text.trim(), "0" | ""),
+        Err(fault) => *fault == Fault::Missing,
+    };
+    files.retain(|path, content| !(in_a_process(path) && is_empty(content)));
+    let kept: BTreeSet<_> = files.keys().filter(|path| in_a_process(path)).cloned().collect();
+    files.retain(|path, content| match content {
+        Ok(listing) if in_a_process(path) && path.ends_with('/') => {
+            let is_kept =
+                |name: &&str| name.starts_with("context_") || kept.contains(&format!("{path}{name}"));
+            *listing = listing.lines().filter(is_kept).map(|name| format!("{name}\n")).collect();
             !listing.is_empty()
         }
-        Ok(text) if in_a_process => text.trim() != "0",
-        Err(Fault::Missing) => !in_a_process,
         _ => true,
-    }
+    });
 }

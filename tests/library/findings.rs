@@ -39,6 +39,28 @@ fn evicted_compute_buffers_are_not_free() {
 }
 
 #[test]
+fn memory_that_no_partition_lists_is_held_on_each() {
+    let mut gpus = mi300x(5, 8);
+    (gpus[1].kfd_used, gpus[0].vram_used) = (4 * GIB, 14 * GIB + 100 * MIB);
+    let machine = Root::new(&machine(1024 * GIB, gpus)).with_render_nodes();
+    let used = [0, 1].map(|ordinal| machine.device(ordinal).unwrap().memory().unwrap().used());
+    assert_eq!((used, codes(&machine)), ([10 * GIB, 14 * GIB], vec!["partition", "unlisted-compute"]));
+}
+
+#[test]
+fn hip_has_no_figures_where_it_did_not_start_after_a_gpu_was_removed() {
+    let reading = |generation: &str, failure: serde_json::Value| {
+        let mut snapshot = Root::new(&machine(64 * GIB, [card()])).snapshot();
+        snapshot["files"]["/sys/class/kfd/kfd/topology/generation_id"] = json!({ "Ok": generation });
+        snapshot["answers"]["runtime"]["hip"] = failure;
+        replay(&snapshot).devices()[0].memory().map_err(|error| error.to_string())
+    };
+    let failure = json!({ "Err": "hipGetDeviceCount: HIP sees no device (error 100)" });
+    assert!(reading("4", failure.clone()).unwrap_err().contains("unbound or unplugged"));
+    assert!(reading("2", failure).is_ok() && reading("4", json!(null)).is_ok());
+}
+
+#[test]
 fn each_kind_of_apu_gives_its_own_codes() {
     let idle = || strix_halo(120 * GIB);
     let limited = |bytes: u64| Description { ttm_pages_limit: Some(bytes / 4096), ..idle() };

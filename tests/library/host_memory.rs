@@ -21,10 +21,12 @@ fn judged(description: &Description) -> DeviceMemory {
         let memory = machine.devices()[0].memory().unwrap();
         assert_consistent(&memory);
         // Real machines have RAM that nothing accounts for, so an estimated pool leaves that much out. This one has none.
-        let is_estimate = memory.findings().iter().any(|finding| finding.message().contains("An estimated"));
+        let is_estimate = description.ttm_pool > 0 && description.kernel_version() < (7, 1);
         let noise = if is_estimate { description.mem_total / 64 } else { 0 };
-        let verdict =
-            amounts.judge_free(memory.free() + noise).and(judge_obtainable(amounts, &memory, noise));
+        let is_free = memory.findings().iter().any(|finding| finding.message().contains("An estimated"));
+        let verdict = amounts
+            .judge_free(memory.free() + if is_free { noise } else { 0 })
+            .and(judge_obtainable(amounts, &memory, noise));
         assert_eq!(verdict, Ok(()), "{memory:?}");
         memory
     });

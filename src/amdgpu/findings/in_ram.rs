@@ -44,10 +44,10 @@ pub(super) fn ram_findings(facts: &AmdgpuFacts, route: &Route, findings: &mut Ve
     let raw = with_ram(counted + behind_swap);
     if moves_free(raw) {
         let message = format!(
-            "The kernel's caches hold {} of RAM that it gives up only while it swaps programs out, so that is obtainable and not free.",
+            "The kernel's caches hold {} of RAM that it gives up only while it swaps programs out or takes their mapped files, so that is obtainable and not free.",
             Size(behind_swap)
         );
-        let remedy = "Plan with obtainable if idle programs may be swapped out, or empty the caches with: echo 3 | sudo tee /proc/sys/vm/drop_caches";
+        let remedy = "Plan with obtainable if other programs may be slowed down, or empty the caches with: echo 3 | sudo tee /proc/sys/vm/drop_caches";
         findings
             .push(Finding::new(codes::SWAPS_FIRST, message).values(raw, figures.free).with_remedy(remedy));
     }

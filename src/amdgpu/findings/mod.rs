@@ -8,6 +8,7 @@ use crate::{
     allocator::Allocator,
     amdgpu::{
         counters::{compute_use, noteworthy_use, runtime_available, unlisted_use, vram_used},
+        eviction::GTT_FOR_SUBMISSIONS,
         placement::Placement,
         remedies,
         routes::{idle_usable, takes_ram},
@@ -67,6 +68,12 @@ fn for_hip(facts: &AmdgpuFacts, route: &Route, context: &Context, findings: &mut
 }
 
 fn for_vulkan(facts: &AmdgpuFacts, route: &Route, findings: &mut Vec<Finding>) {
+    if route.row(&GTT_FOR_SUBMISSIONS).is_some() {
+        let message = "Compute processes may have filled GTT, where Vulkan keeps its commands, so every submission would evict their buffers and nothing is free.";
+        let otherwise = route.only(|row| *row.resource != GTT_FOR_SUBMISSIONS).figures().free;
+        let remedy = "End one of them; amdmem holders lists them.";
+        findings.push(Finding::new(codes::GTT_FILLED, message).values(otherwise, 0).with_remedy(remedy));
+    }
     if !facts.profile.integrated {
         findings.extend(hardware::small_bar(&facts.profile));
         return in_ram::sleep_findings(facts, route, findings);
@@ -144,6 +151,10 @@ fn of_use(facts: &AmdgpuFacts, route: &Route, findings: &mut Vec<Finding>) {
         let message = match facts.sample.unlisted {
             Ok(_) => format!(
                 "Compute processes hold {} that KFD's files do not list, and that cannot be evicted.",
+                Size(unlisted)
+            ),
+            Err(_) if facts.profile.placement == Placement::Partition => format!(
+                "Compute processes hold {} of this card that KFD's files do not list, on any of its partitions; that counts as held on each, so the figures may be too low.",
                 Size(unlisted)
             ),
             Err(_) => format!(

@@ -16,10 +16,11 @@ use crate::{
     files::Files,
     host::facts::Host,
     machine::driver::DriverDevice,
+    rocm::answers::RuntimeAnswers,
 };
 
-pub(super) fn list(files: &Files, driver: &Driver, host: &Host) -> Vec<Listed> {
-    let gpus = topology::join(driver);
+pub(super) fn list(files: &Files, driver: &Driver, host: &Host, runtime: &RuntimeAnswers) -> Vec<Listed> {
+    let gpus = topology::join(driver, runtime);
     let limits = MachineLimits::new(&gpus, &driver.cards, host);
     let in_ram = gpus.iter().filter(|gpu| choose_placement(gpu, host).draws_on_host());
     let nodes_in_ram: Arc<[u32]> = in_ram.filter_map(|gpu| gpu.gpu_id().ok()).collect();
@@ -38,7 +39,7 @@ pub(super) fn list(files: &Files, driver: &Driver, host: &Host) -> Vec<Listed> {
             ..Identity::default()
         };
         let device = profile.map(|profile| AmdgpuDevice {
-            peers: profile.peers(&gpus),
+            other_nodes: profile.other_nodes(&gpus),
             nodes_in_ram: Arc::clone(&nodes_in_ram),
             generation: driver.generation,
             gpu: gpu.clone(),

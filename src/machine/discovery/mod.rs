@@ -90,7 +90,7 @@ impl Discovery {
         let has_local_gpu = driver.cards.iter().any(|card| card.numa_node.is_some());
         let host = read_host(&files, driver.kfd_ram, has_local_gpu, answers.page_size);
         let listed = match answers.platform {
-            Platform::Linux => linux::list(&files, &driver, &host),
+            Platform::Linux => linux::list(&files, &driver, &host, &answers.runtime),
             Platform::Wsl | Platform::Windows => windows::list(&answers, handles),
         };
         let gpus = found::with_hips_view(listed, &answers);

@@ -20,7 +20,6 @@ use crate::{
     files::Files,
     limit::route::Inputs,
     machine::{device::Device, driver::DriverFacts, handle::Machine, shared::Shared},
-    rocm::access::HipAccess,
 };
 
 impl Device {
@@ -38,7 +37,7 @@ impl Device {
         processes: &dyn Deref<Target = Processes>,
         claims: &Result<Claims<'_>>,
     ) -> Result<Holders> {
-        let allocator = if self.access() == HipAccess::NotInKfd { Allocator::Vulkan } else { Allocator::Hip };
+        let allocator = if self.access().is_closed_to_all() { Allocator::Vulkan } else { Allocator::Hip };
         let mut holders = match &self.poll(allocator, Inputs::All)?.facts {
             DriverFacts::Amdgpu(facts) => attribute::attribute(facts, processes),
             DriverFacts::Wddm(facts) => attribute::under_wddm(facts),

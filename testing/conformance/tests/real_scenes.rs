@@ -110,8 +110,9 @@ fn describe(
         mem_total: recorded.meminfo("MemTotal"),
         mem_available: Some(recorded.meminfo("MemAvailable")),
         mapped_files: held(&[scenes::Kind::MappedFile], 0),
+        // The newest kernel takes such cache before any mapped file, as it does older cache.
         newer_cache: scene.steps.last().map_or(0, |step| match *step {
-            Step::Release { kind: scenes::Kind::MappedFile, mib, .. } => mib * MIB,
+            Step::Release { kind: scenes::Kind::MappedFile, mib, .. } if is_stable => mib * MIB,
             _ => 0,
         }),
         ttm_pool: outcome.pooled * MIB,

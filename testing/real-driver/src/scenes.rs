@@ -158,6 +158,8 @@ pub enum Kind {
     DirtyFile,
     /// Data in pipes, which no line of meminfo shows.
     Pipes,
+    /// The same, of a program in a cgroup, as every program is under systemd.
+    CountedPipes,
 }
 
 impl Kind {

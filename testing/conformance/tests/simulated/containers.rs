@@ -84,7 +84,7 @@ fn a_memory_cgroup_is_reported_and_does_not_limit_gtt() {
 fn one_partition_in_a_container_is_still_a_partition() {
     let mut gpus: Vec<_> = mi300x(5, 8).into_iter().map(|gpu| Gpu { denied: true, ..gpu }).collect();
     (gpus[3].denied, gpus[3].kfd_used, gpus[4].kfd_used, gpus[0].vram_used) =
-        (false, 4 * GIB, 20 * GIB, 25 * GIB);
+        (false, 4 * GIB, 20 * GIB, 24 * GIB + 100 * MIB);
     let device = &amdmem(&Sim::new(&machine(64 * GIB, gpus)), "--json").ending(0).json()["devices"][0];
     assert_eq!(
         (&device["pci"], mib(&device["total"]), mib(&device["free"])),

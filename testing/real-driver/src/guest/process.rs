@@ -55,13 +55,17 @@ impl Allocator {
         let program = match kind {
             Kind::Hip | Kind::Pinned | Kind::Managed | Kind::Registered => "/allocators/hip",
             Kind::Vulkan => "/allocators/vulkan",
-            Kind::Ram | Kind::SwappedRam | Kind::MappedFile | Kind::DirtyFile | Kind::Pipes => {
-                "/allocators/host"
-            }
+            Kind::Ram
+            | Kind::SwappedRam
+            | Kind::MappedFile
+            | Kind::DirtyFile
+            | Kind::Pipes
+            | Kind::CountedPipes => "/allocators/host",
             _ => "/allocators/driver",
         };
         let mut command = command(program, identity);
-        command.args([kind.to_string(), gpu.to_string()]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let way = if kind == Kind::CountedPipes { Kind::Pipes } else { kind };
+        command.args([way.to_string(), gpu.to_string()]).stdin(Stdio::piped()).stdout(Stdio::piped());
         // No two of a scene's programs share pages of a file.
         command.env("FILE_OFFSET_GIB", (8 + STARTED.fetch_add(1, Ordering::Relaxed) % 15 * 8).to_string());
         let mut process = command.spawn()?;

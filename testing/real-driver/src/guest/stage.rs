@@ -17,6 +17,7 @@ use crate::scenes::{Caller, Kind, Scene, Step, pci_address};
 
 const PAGES_LIMIT: &str = "/sys/module/ttm/parameters/pages_limit";
 const HUGE_PAGES: &str = "/proc/sys/vm/nr_hugepages";
+const NEIGHBOUR_CGROUP: &str = "/sys/fs/cgroup/neighbour";
 const USUAL_BUFFER: u64 = 64;
 
 pub struct Stage {
@@ -44,8 +45,7 @@ impl Stage {
             stage.take(step).with_context(|| format!("{step:?}"))?;
         }
         if let Some(mib) = scene.caller.memory_max {
-            fs::write("/sys/fs/cgroup/cgroup.subtree_control", "+memory")?;
-            fs::create_dir_all(CALLER_CGROUP)?;
+            make_cgroup(CALLER_CGROUP)?;
             fs::write(format!("{CALLER_CGROUP}/memory.max"), format!("{mib}M"))?;
         }
         Ok(stage)
@@ -90,6 +90,10 @@ impl Stage {
 
     fn hold(&self, kind: Kind, gpu: usize, mib: u64, buffer: u64) -> Result<Allocator> {
         let mut allocator = Allocator::start(kind, gpu, &self.identity)?;
+        if kind == Kind::CountedPipes {
+            make_cgroup(NEIGHBOUR_CGROUP)?;
+            fs::write(format!("{NEIGHBOUR_CGROUP}/cgroup.procs"), allocator.id().to_string())?;
+        }
         for held in (0..mib).step_by(buffer as usize) {
             let answer = allocator.take(buffer.min(mib - held))?;
             if answer.is_err() {
@@ -112,6 +116,11 @@ impl Stage {
         counters::wait_until_steady();
         self.undo.iter().try_for_each(|command| shell(command))
     }
+}
+
+fn make_cgroup(path: &str) -> Result<()> {
+    fs::write("/sys/fs/cgroup/cgroup.subtree_control", "+memory")?;
+    Ok(fs::create_dir_all(path)?)
 }
 
 /// Killing a GPU process frees its memory only later, and Linux panics if it runs out of processes to kill.

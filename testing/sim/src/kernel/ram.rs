@@ -46,19 +46,29 @@ impl Kernel {
     }
 
     /// TTM's pool gives way first, then ZFS's cache, then what is available: free pages, and then the oldest files.
+    /// Before Linux 7.1 the pool shrinks so slowly that mapped files go first, and ZFS's cache always does.
     pub(crate) fn ram(&self) -> Ram {
         let machine = &self.description;
         let at_start = machine.true_memory().mem_available + (-self.ram_taken()).max(0) as u64;
         let mut wanted = self.ram_taken().max(0) as u64;
-        let [ttm_pool, spare_arc, available] =
-            [machine.ttm_pool, machine.zfs.map_or(0, |arc| arc.size - arc.min), at_start].map(|source| {
-                let given = source.min(wanted);
-                wanted -= given;
-                source - given
-            });
-
+        let mut take = |source: &mut u64| {
+            let given = wanted.min(*source);
+            wanted -= given;
+            *source -= given;
+        };
         let cma = machine.cma.unwrap_or_default();
         let in_cma = (cma.free + cma.cache).min(at_start);
+        let (mut ttm_pool, mut outside_cma, mut inside_cma) = (machine.ttm_pool, at_start - in_cma, in_cma);
+        let mut spare_arc = machine.zfs.map_or(0, |arc| arc.size - arc.min);
+        if machine.kernel_version() >= (7, 1) {
+            take(&mut ttm_pool);
+        }
+        if machine.mapped_files > 0 {
+            take(&mut outside_cma);
+        }
+        [&mut ttm_pool, &mut spare_arc, &mut outside_cma, &mut inside_cma].into_iter().for_each(take);
+        let available = outside_cma + inside_cma;
+
         let placed = placed_in_cma(self.movable_taken().min(at_start - available), in_cma, at_start - in_cma);
         let left_in_cma = (in_cma - placed).min(available);
         let cma_cache = cma.cache.min(left_in_cma);
