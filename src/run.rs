@@ -18,13 +18,14 @@ use crate::{
 
 pub use crate::{
     claim::inherited::Membership,
+    files::private_paths::without_folders,
     machine::query::with_machine,
     plan::{
         allowance::{Allowance, allowance},
         claiming::refusal,
         queue::Ticket,
     },
-    rocm::loader::hip_symbol,
+    rocm::{context::turns_managed_on, environment::MANAGED_VARIABLE, loader::hip_symbol},
 };
 
 /// Keeps a claim for the program that this process is about to `exec`, which must be given these variables.

@@ -62,6 +62,14 @@ impl Files {
         self.counters.iter().for_each(|file| read(file.as_raw_fd()));
     }
 
+    /// What a poll does before each read, since the host may have given the descriptor to another file.
+    pub fn check_counters(&self) {
+        for file in &self.counters {
+            // SAFETY: the buffer is a `stat`.
+            unsafe { libc::fstat(file.as_raw_fd(), MaybeUninit::uninit().as_mut_ptr()) };
+        }
+    }
+
     pub fn read_power_state(&self) {
         self.power_state.iter().for_each(|file| read(file.as_raw_fd()));
     }

@@ -23,10 +23,18 @@ pub fn beside_bare_calls() {
 
     let available = bare::hsa_available(Hip::start().hsa());
     assert!(DeviceMemory::query().unwrap().runtime_started());
-    polls_and_plans(&machine, &format!("{kind}, runtime"), || {
+    let bare_poll = || {
         files.read_counters();
         black_box(available());
-    });
+    };
+    polls_and_plans(&machine, &format!("{kind}, runtime"), bare_poll);
+    let checked = || (files.check_counters(), bare_poll());
+    compare(
+        &format!("{kind}, runtime: the bare reads with a check of each descriptor"),
+        Shown,
+        checked,
+        bare_poll,
+    );
 }
 
 fn polls_and_plans(machine: &Machine, scene: &str, bare_poll: impl Fn()) {

@@ -17,7 +17,7 @@ use super::{
     profile::AmdgpuProfile,
     render_node,
     routes::build_route,
-    rows::{Row, TTM, Way, gtt_is_below_kfds_limit, kfd_ram, way},
+    rows::{Row, TTM, gtt_is_below_kfds_limit, kfd_ram},
     sample::{AmdgpuFacts, AmdgpuSample, KfdRamUse, KfdUse, Power, RuntimeSample, UnlistedUse},
     topology::Gpu,
 };
@@ -76,8 +76,8 @@ pub(crate) struct AmdgpuPoller {
     render_minor: Fact<u64>,
     /// The inner fault is the driver's last word.
     pinned: Recent<Fact<u64>>,
-    has_dmem_limit: Recent<bool>,
-    protected: Recent<u64>,
+    /// Whether a dmem cgroup limits this process, and what such groups protect.
+    dmem_settings: Recent<(bool, u64)>,
     /// By KFD's list of processes, and by how much is in use beyond their files.
     unlisted: Recent<UnlistedUse, (u64, u64)>,
     agent: AgentPoller,
@@ -117,14 +117,13 @@ impl AmdgpuPoller {
             power: of_card("power/runtime_status"),
             folder,
             generation: generation.map(|first| (PolledFile::new(files, GENERATION.to_owned()), first)),
-            has_dmem_limit: Recent::up_to(DMEM_CHECK),
+            dmem_settings: Recent::up_to(DMEM_CHECK),
             unlisted: Recent::up_to(FDINFO_CHECK),
             agent: AgentPoller::new(&profile),
             recorded_runtime: agent
                 .map(|agent| RuntimeSample { available: agent.available, pool_size: agent.pool_size.ok() }),
             render_minor: gpu.render_access().and(render_minor.ok_or(Fault::NotRead)),
-            pinned: Recent::up_to(Duration::MAX),
-            protected: Recent::up_to(DMEM_CHECK),
+            pinned: Recent::for_good(),
         }
     }
 
@@ -222,10 +221,7 @@ impl AmdgpuPoller {
             Row::Vram => {
                 fill(&mut facts.sample.vram_used, || read_counter(&self.vram_used));
                 self.read_sleep(facts);
-                if let Some(card) = profile.card.filter(|_| way(facts) == Way::Kfd) {
-                    let read = || Ok(cgroup::read_dmem_protected(&host.files, card));
-                    facts.sample.protected = self.protected.get((), read).unwrap_or(0);
-                }
+                self.read_dmem(facts);
                 if let Some(bytes) = moves_out_in_sleep(facts) {
                     read_ram(facts, bytes);
                 }
@@ -274,13 +270,8 @@ impl AmdgpuPoller {
                 facts.sample.local_node =
                     profile.local_node.map_or(Err(Fault::NotRead), |node| host.node_available(node));
             }
-            Row::Dmem => {
-                let read = || cgroup::read_dmem(&host.files, profile.card?);
-                if self.has_dmem_limit.get((), || Ok(read().is_some())) == Ok(true) {
-                    facts.sample.dmem = read();
-                    self.read_kfd_use(facts);
-                }
-            }
+            Row::Dmem if facts.sample.dmem.is_some() => self.read_kfd_use(facts),
+            Row::Dmem => {}
             Row::MemoryCgroup => facts.sample.memory_cgroup = cgroup::read_memory(&host.files),
         }
     }
@@ -318,6 +309,18 @@ impl AmdgpuPoller {
             }
             _ => read_kfd_ram_use(&self.host, &self.nodes_in_ram),
         };
+    }
+
+    /// dmem cgroups bear only on VRAM.
+    fn read_dmem(&self, facts: &mut AmdgpuFacts) {
+        let (files, Some(card)) = (&self.host.files, self.profile.card) else { return };
+        let read =
+            || Ok((cgroup::read_dmem(files, card).is_some(), cgroup::read_dmem_protected(files, card)));
+        let (has_limit, protected) = self.dmem_settings.get((), read).unwrap_or_default();
+        facts.sample.protected = protected;
+        if has_limit {
+            facts.sample.dmem = cgroup::read_dmem(files, card);
+        }
     }
 
     fn read_sleep(&self, facts: &mut AmdgpuFacts) {

@@ -9,6 +9,7 @@ pub(crate) mod fork;
 pub(crate) mod os;
 pub(crate) mod parse;
 mod polled;
+pub(crate) mod private_paths;
 pub(crate) mod recent;
 mod recording;
 pub(crate) mod this_process;

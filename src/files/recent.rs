@@ -13,26 +13,31 @@ use crate::fact::Fact;
 /// able to poll.
 #[derive(Debug)]
 pub(crate) struct Recent<T, Key = ()> {
-    max_age: Duration,
-    last: RwLock<Option<(Instant, Key, T)>>,
+    max_age: Option<Duration>,
+    /// With the time at which it becomes too old.
+    last: RwLock<Option<(Option<Instant>, Key, T)>>,
 }
 
 impl<T: Copy, Key: PartialEq> Recent<T, Key> {
     pub fn up_to(max_age: Duration) -> Self {
-        Self { max_age, last: RwLock::new(None) }
+        Self { max_age: Some(max_age), last: RwLock::new(None) }
+    }
+
+    pub fn for_good() -> Self {
+        Self { max_age: None, last: RwLock::new(None) }
     }
 
     pub fn get(&self, key: Key, read: impl FnOnce() -> Fact<T>) -> Fact<T> {
-        let now = Instant::now();
-        if let Ok(Some((read_at, last_key, value))) = self.last.try_read().as_deref()
+        if let Ok(Some((end, last_key, value))) = self.last.try_read().as_deref()
             && *last_key == key
-            && now.duration_since(*read_at) < self.max_age
+            && end.is_none_or(|end| Instant::now() < end)
         {
             return Ok(*value);
         }
+        let end = self.max_age.map(|max_age| Instant::now() + max_age);
         let value = read()?;
         if let Ok(mut last) = self.last.try_write() {
-            *last = Some((now, key, value));
+            *last = Some((end, key, value));
         }
         Ok(value)
     }

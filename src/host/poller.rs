@@ -60,7 +60,7 @@ impl HostPoller {
             meminfo: (!meminfo_is_replaced(host)).then(|| PolledFile::new(files, MEMINFO.to_owned())),
             nodes: host.numa_nodes.iter().map(node).collect(),
             gtt_counters: cards.map(counter).collect(),
-            zones: Recent::up_to(Duration::MAX),
+            zones: Recent::for_good(),
             largest_mapping: Recent::up_to(PROCESS_CHECK),
         }
     }

@@ -2,11 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{
-    device::Device,
-    discovery::{Discovery, select::select},
-    shared::Shared,
-};
+use super::{device::Device, discovery::Discovery, select::Devices, shared::Shared};
 use crate::{
     error::Result,
     host::{facts::HostMemory, rows::host_memory},
@@ -28,7 +24,7 @@ use crate::{
 #[derive(Debug, Clone)]
 pub struct Machine {
     shared: Arc<Shared>,
-    devices: Arc<[Device]>,
+    devices: Arc<Devices>,
 }
 
 impl Machine {
@@ -43,7 +39,7 @@ impl Machine {
     /// Every AMD GPU in the driver's order, also those that HIP cannot see. A device that cannot be read is
     /// listed all the same, and gives its error when polled.
     pub fn devices(&self) -> Vec<Device> {
-        self.devices.iter().map(|device| device.opened().unwrap_or(device).clone()).collect()
+        self.all().iter().map(|device| device.opened().unwrap_or(device).clone()).collect()
     }
 
     /// One device, by HIP ordinal, PCI address or UUID.
@@ -73,18 +69,18 @@ impl Machine {
         let shared = Arc::new(Shared::new(discovery));
         let devices =
             files.unless_exhausted(|| gpus.into_iter().map(|gpu| Device::new(&shared, gpu)).collect());
-        Ok(Self { devices: devices.map_err(|fault| fault.error("the machine's files"))?, shared })
+        let devices = devices.map_err(|fault| fault.error("the machine's files"))?;
+        Ok(Self { devices: Arc::new(Devices::new(devices)), shared })
     }
 
     /// A device, and its place in the driver's order.
     pub(crate) fn select(&self, selector: &Selector) -> Result<(usize, &Device)> {
-        let gpus = self.devices.iter().enumerate().map(|found| (found, found.1.identity(), found.1.access()));
-        select(gpus, selector, &self.shared.answers.environment)
+        self.devices.select(selector, &self.shared.answers.environment)
     }
 
     /// Unlike [`devices`](Self::devices), this polls none of them.
     pub(crate) fn all(&self) -> &[Device] {
-        &self.devices
+        &self.devices.all
     }
 
     pub(crate) fn shared(&self) -> &Shared {

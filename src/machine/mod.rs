@@ -11,4 +11,5 @@ pub(crate) mod handle;
 pub(crate) mod memory;
 pub(crate) mod options;
 pub(crate) mod query;
+mod select;
 pub(crate) mod shared;

@@ -30,8 +30,10 @@ impl Machine {
         let plan = ResolvedPlan::new(self, plan)?;
         let mut fit = plan.fit(&standing(self, true)?)?;
         if !fit.fits {
-            let for_hip = plan.devices.keys().filter(|(_, allocator)| *allocator == Allocator::Hip);
-            fit.caveats.extend(for_hip.filter_map(|&(index, _)| self.vulkan_hint(index)));
+            let for_hip = plan.devices.iter().filter(|((_, allocator), _)| *allocator == Allocator::Hip);
+            for (&(place, _), bytes) in for_hip {
+                fit.caveats.extend(self.vulkan_hint(place, bytes.saturating_add(plan.margin)));
+            }
         }
         Ok(fit)
     }
@@ -100,13 +102,14 @@ impl Machine {
         look_until(timeout, cancelled, || plan.fit(&standing(self, true)?))
     }
 
-    fn vulkan_hint(&self, index: usize) -> Option<String> {
+    fn vulkan_hint(&self, place: usize, needed: u64) -> Option<String> {
         let device = self
             .all()
-            .get(index)
+            .get(place)
             .filter(|device| device.is_integrated() && device.supports(Allocator::Vulkan))?;
         let (hip, vulkan) = (device.free().ok()?, device.memory_for(Allocator::Vulkan).ok()?);
-        (vulkan.is_complete() && is_clearly_more(vulkan.free(), hip)).then(|| {
+        let helps = is_clearly_more(vulkan.free(), hip) || (hip + 1..=vulkan.free()).contains(&needed);
+        (vulkan.is_complete() && helps).then(|| {
             format!(
                 "{}: this is for HIP; a Vulkan program would have {} free (--for vulkan).",
                 device.label(),

@@ -69,7 +69,11 @@ impl Context {
     }
 }
 
-/// ggml reads the variable as a number, so 0 is off (`ggml_cuda_env_flag`).
 pub(crate) fn llama_uses_managed(environment: &Environment) -> bool {
-    environment.get(MANAGED_VARIABLE).is_some_and(|value| atol(value) != 0)
+    environment.get(MANAGED_VARIABLE).is_some_and(|value| turns_managed_on(value))
+}
+
+/// ggml reads its variable as a number, so 0 is off (`ggml_cuda_env_flag`).
+pub fn turns_managed_on(value: &str) -> bool {
+    atol(value) != 0
 }

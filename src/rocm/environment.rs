@@ -10,8 +10,8 @@ pub(crate) type Environment = BTreeMap<String, String>;
 /// The variable that tells libdrm where else to look for its table.
 pub(crate) const ID_TABLE_PATHS: &str = "AMDGPU_ASIC_ID_TABLE_PATHS";
 
-/// It makes llama.cpp allocate managed memory.
-pub(crate) const MANAGED_VARIABLE: &str = "GGML_CUDA_ENABLE_UNIFIED_MEMORY";
+/// It makes ggml, the library under llama.cpp and ollama, allocate managed memory.
+pub const MANAGED_VARIABLE: &str = "GGML_CUDA_ENABLE_UNIFIED_MEMORY";
 
 /// The only variables that are ever read into a snapshot.
 const NAMES: [&str; 13] = [

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     amdgpu::names,
+    files::private_paths::without_folders,
     host::{
         cgroup,
         hidden::ZFS_STATISTICS,
@@ -105,13 +106,6 @@ fn kernel_version(release: &str) -> String {
     format!("{}{flavour}\n", version.trim_end_matches(['-', '.']))
 }
 
-/// The loader's errors are `path: cause`, and a path may run through a home folder.
-fn without_folders(cause: &str) -> String {
-    let parts: Vec<_> =
-        cause.split(": ").map(|part| part.rsplit(['/', '\\']).next().unwrap_or(part)).collect();
-    parts.join(": ")
-}
-
 /// Cgroups are named after users and containers.
 fn rename_cgroups(files: &mut Contents) {
     let mut aliases = HashMap::<String, usize>::new();
@@ -156,14 +150,4 @@ fn rename_id_tables(answers: &mut Answers, files: &mut Contents) {
 fn rename_paths(files: &mut Contents, mut rename: impl FnMut(&str) -> Option<String>) {
     *files =
         std::mem::take(files).into_iter().map(|(path, text)| (rename(&path).unwrap_or(path), text)).collect();
-}
-
-#[cfg(test)]
-#[test]
-fn loader_errors_lose_their_folders() {
-    let cause = "libamdhip64.so.6 does not load: /home/a user/rocm/lib/libamdhip64.so.6: invalid ELF header";
-    assert_eq!(
-        without_folders(cause),
-        "libamdhip64.so.6 does not load: libamdhip64.so.6: invalid ELF header"
-    );
 }

@@ -125,8 +125,7 @@ typedef struct amdmem_memory {
   uint64_t free;
   // usable - free.
   uint64_t used;
-  // The largest single buffer, or AMDMEM_UNKNOWN. For hipMalloc it is known only if HIP was asked, and never on
-  // Windows.
+  // The largest single buffer, or AMDMEM_UNKNOWN. For hipMalloc on Linux it is known only if HIP was asked.
   uint64_t largest_allocation;
   // What the runtime's start will take, or 0 if it has started.
   uint64_t startup_estimate;
@@ -172,7 +171,7 @@ typedef struct amdmem_verdict {
 // How a plan fares in one pool.
 typedef struct amdmem_pool {
   size_t struct_size;
-  // "device", "host", "cgroup", "shared" or "largest-buffer".
+  // "device", "host", "cgroup", "shared", "largest-buffer" or "claim".
   const char *kind;
   const char *name;
   uint64_t requested;

@@ -47,7 +47,7 @@ pub struct amdmem_verdict {
 #[repr(C)]
 pub struct amdmem_pool {
     pub struct_size: usize,
-    /// "device", "host", "cgroup", "shared" or "largest-buffer".
+    /// "device", "host", "cgroup", "shared", "largest-buffer" or "claim".
     pub kind: *const c_char,
     pub name: *const c_char,
     pub requested: u64,

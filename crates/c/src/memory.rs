@@ -22,8 +22,7 @@ pub struct amdmem_memory {
     pub free: u64,
     /// usable - free.
     pub used: u64,
-    /// The largest single buffer, or AMDMEM_UNKNOWN. For hipMalloc it is known only if HIP was asked, and never on
-    /// Windows.
+    /// The largest single buffer, or AMDMEM_UNKNOWN. For hipMalloc on Linux it is known only if HIP was asked.
     pub largest_allocation: u64,
     /// What the runtime's start will take, or 0 if it has started.
     pub startup_estimate: u64,

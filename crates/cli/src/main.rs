@@ -8,7 +8,6 @@ mod conflicts;
 mod outcome;
 mod output;
 mod page;
-mod redact;
 mod request;
 mod source;
 mod survey;

@@ -31,14 +31,14 @@ pub fn parse(words: &[String]) -> Outcome<Vec<(Target, u64)>> {
     joined.iter().map(|word| request(word)).collect()
 }
 
-pub fn plan(requests: &[(Target, u64)], allocator: Allocator, margin: Size) -> Plan {
+pub fn plan(requests: Vec<(Target, u64)>, allocator: Allocator, margin: Size) -> Plan {
     let mut plan = Plan::new().margin(margin.0);
     for (target, bytes) in requests {
         plan = match target {
-            Target::Host => plan.host(*bytes),
-            Target::Pinned => plan.pinned(*bytes),
-            Target::Device(device) => plan.device_for(device.clone(), allocator, *bytes),
-            Target::All => plan.each_device(allocator, *bytes),
+            Target::Host => plan.host(bytes),
+            Target::Pinned => plan.pinned(bytes),
+            Target::Device(device) => plan.device_for(device, allocator, bytes),
+            Target::All => plan.each_device(allocator, bytes),
         };
     }
     plan

@@ -2,7 +2,10 @@
 
 use std::{env, ffi::OsString, fmt::Display};
 
-use amdmem::{Allocator, Size};
+use amdmem::{
+    __run::{MANAGED_VARIABLE, turns_managed_on},
+    Allocator, Size,
+};
 
 use crate::say;
 
@@ -13,14 +16,11 @@ pub const REPORT: &str = "AMDMEM_REPORT";
 pub const SINGLE_BUFFER: &str = "AMDMEM_SINGLE_BUFFER";
 pub const VERBOSE: &str = "AMDMEM_VERBOSE";
 
-/// Makes ggml, the library under llama.cpp and ollama, allocate managed memory.
-pub const GGML_MANAGED: &str = "GGML_CUDA_ENABLE_UNIFIED_MEMORY";
-
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Settings {
     /// Whose figures HIP's functions report, if the user has chosen: `Hip` or `Managed`.
     pub allocator: Option<Allocator>,
-    /// Whether [`GGML_MANAGED`] is on.
+    /// Whether [`MANAGED_VARIABLE`] is on.
     pub ggml_uses_managed: bool,
     /// Report `obtainable` in place of `free`.
     pub obtainable: bool,
@@ -45,8 +45,8 @@ impl Settings {
         let mut reader = Reader { variable: &variable, errors: Vec::new() };
         Self {
             allocator: reader.parse(ALLOCATOR, parse_allocator),
-            ggml_uses_managed: variable(GGML_MANAGED)
-                .is_some_and(|value| is_on_for_ggml(&value.to_string_lossy())),
+            ggml_uses_managed: variable(MANAGED_VARIABLE)
+                .is_some_and(|value| turns_managed_on(&value.to_string_lossy())),
             obtainable: reader.parse(REPORT, parse_is_obtainable).unwrap_or(false),
             margin: reader.parse(MARGIN, str::parse::<Size>).map_or(0, |size| size.0),
             single_buffer: reader.parse(SINGLE_BUFFER, parse_switch).unwrap_or(false),
@@ -77,13 +77,6 @@ impl Reader<'_> {
         }
         parse(value.trim()).map_err(|error| self.errors.push(format!("{name}: {error}"))).ok()
     }
-}
-
-/// `ggml_cuda_env_flag` takes any number but 0 as on, and reads it with `atoi`.
-fn is_on_for_ggml(value: &str) -> bool {
-    let value = value.trim_start();
-    let digits = value.strip_prefix(['+', '-']).unwrap_or(value);
-    digits.bytes().take_while(u8::is_ascii_digit).any(|digit| digit != b'0')
 }
 
 fn parse_allocator(word: &str) -> Result<Allocator, String> {
@@ -119,7 +112,7 @@ mod tests {
 
     #[test]
     fn an_empty_variable_is_unset() {
-        for name in [ALLOCATOR, GGML_MANAGED, MARGIN, QUIET, REPORT, SINGLE_BUFFER, VERBOSE] {
+        for name in [ALLOCATOR, MANAGED_VARIABLE, MARGIN, QUIET, REPORT, SINGLE_BUFFER, VERBOSE] {
             assert_eq!(with(name, " "), Settings::default());
         }
     }
@@ -136,7 +129,7 @@ mod tests {
         for (word, on) in
             [("1", true), (" -2", true), ("01x", true), ("0", false), ("00", false), ("true", false)]
         {
-            assert_eq!(with(GGML_MANAGED, word).ggml_uses_managed, on, "{word}");
+            assert_eq!(with(MANAGED_VARIABLE, word).ggml_uses_managed, on, "{word}");
         }
     }
 

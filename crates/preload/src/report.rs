@@ -135,7 +135,7 @@ pub fn if_never_asked() {
     } else if SETTINGS.verbose && program::has_loaded("libamdhip64") {
         say(
             "nothing was corrected: the program loaded HIP, but no call for its memory figures came through amdmem. \
-             If it looks HIP's functions up itself, it needs --dlsym.",
+             If it looks HIP's functions up itself, leave out --no-dlsym.",
         );
     }
 }

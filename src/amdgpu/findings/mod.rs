@@ -219,9 +219,7 @@ fn of_runtime(facts: &AmdgpuFacts, free: u64, context: &Context, findings: &mut 
         reports.into_iter().flatten().find_map(|reported| free_finding(reported, profile.size, free)),
     );
     if let Some(fault) = runtime.and_then(|runtime| runtime.available.err()) {
-        let message = format!(
-            "HSA gives no free figure ({fault}), so files stand in, and usable and obtainable may be too high by the pinned memory."
-        );
+        let message = format!("HSA gives no free figure ({fault}), so the driver's files stand in.");
         let remedy = "ROCm 5.3 on Linux 6.0, or later ones, give it.";
         findings.push(Finding::new(codes::RUNTIME_FREE_UNAVAILABLE, message).with_remedy(remedy));
     }

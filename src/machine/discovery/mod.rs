@@ -4,7 +4,6 @@ mod absence;
 pub(crate) mod found;
 pub(crate) mod identity;
 mod linux;
-pub(crate) mod select;
 mod windows;
 
 use self::found::Found;

@@ -43,10 +43,6 @@ impl Machine {
                 let elsewhere = self.on_other_gpus(&plan, (place, allocator), bytes);
                 hints.extend(for_device(device, &advice, needed, fit, elsewhere.is_some()));
                 hints.extend(elsewhere);
-                let names_vulkan = fit.caveats.iter().any(|caveat| caveat.contains("Vulkan"));
-                if allocator == Allocator::Hip && needed > advice.memory.free() && !names_vulkan {
-                    hints.extend(under_vulkan(device, needed));
-                }
             }
             let about_loading =
                 advice.findings.iter().filter(|finding| ABOUT_LOADING.contains(&finding.code()));
@@ -191,17 +187,6 @@ fn for_device(device: &Device, advice: &Advice, needed: u64, fit: &Fit, fits_els
         });
     }
     hints
-}
-
-fn under_vulkan(device: &Device, needed: u64) -> Option<String> {
-    let free =
-        device.memory_for(Allocator::Vulkan).ok().filter(|_| device.supports(Allocator::Vulkan))?.free();
-    (device.is_integrated() && free >= needed).then(|| {
-        format!(
-            "An engine that uses Vulkan has {} free on this device now; check with --for vulkan.",
-            Size(free)
-        )
-    })
 }
 
 fn held_by(name: &str, holders: &Holders) -> Option<String> {

@@ -80,7 +80,8 @@ impl Machine {
         let (boot, processes) = (self.boot(), all_processes(self.shared()));
         let question =
             Question { allocator, names_the_device: false, model: None, card_ordinal: self.card_ordinal() };
-        self.all().iter().map(|device| self.advise(device, question, &boot, &processes)).collect()
+        let claims = Claims::read(self.shared());
+        self.all().iter().map(|device| self.advise(device, question, &boot, &processes, &claims)).collect()
     }
 
     /// Advice for one device. Given the size of a `model`, it proposes only settings that would make that fit, and
@@ -100,7 +101,13 @@ impl Machine {
     fn advice_on(&self, device: &Device, allocator: Allocator, model: Option<u64>) -> Result<Advice> {
         let question =
             Question { allocator, names_the_device: true, model, card_ordinal: self.card_ordinal() };
-        self.advise(device, question, &self.boot(), &all_processes(self.shared()))
+        self.advise(
+            device,
+            question,
+            &self.boot(),
+            &all_processes(self.shared()),
+            &Claims::read(self.shared()),
+        )
     }
 
     fn card_ordinal(&self) -> Option<usize> {
@@ -118,6 +125,7 @@ impl Machine {
         question: Question,
         boot: &Boot,
         processes: &dyn Deref<Target = Processes>,
+        claims: &Result<Claims<'_>>,
     ) -> Result<Advice> {
         let shared = self.shared();
         let memory = device.poll(question.allocator, Inputs::All)?;
@@ -140,7 +148,7 @@ impl Machine {
             is_asked_about: question.names_the_device,
             model: question.model,
         });
-        let claims = Claims::read(self.shared()).map(|claims| claims.on_device(device));
+        let claims = claims.as_ref().map(|claims| claims.on_device(device)).map_err(Clone::clone);
         Ok(Advice { memory, raw: raw_figures(&memory), findings, remedies, claims })
     }
 }

@@ -19,11 +19,9 @@ use crate::{
         setup::{limit_in_effect, taken_by_ecc},
     },
     finding::{Finding, codes},
+    host::facts::TTM_MODULES,
     size::{Size, near},
 };
-
-/// The modules that people give `pages_limit` to.
-const MODULES: [&str; 4] = ["ttm", "amdttm", "amd_ttm", "amdgpu"];
 
 /// A setting that is right, and that only a reboot is missing for. `advised` are the parameters that advice would set.
 pub(super) fn awaiting_reboot(
@@ -101,7 +99,9 @@ pub(super) fn ignored_limit(situation: &Situation, facts: &AmdgpuFacts) -> Optio
         (bytes > in_effect && !near(bytes, in_effect)).then_some(bytes)
     };
     let is_a_limit = |setting: &Setting| {
-        setting.name.strip_suffix(".pages_limit").is_some_and(|module| MODULES.contains(&module))
+        // People also give it to amdgpu, which has no such parameter.
+        let module = setting.name.strip_suffix(".pages_limit");
+        module.is_some_and(|module| module == "amdgpu" || TTM_MODULES.contains(&module))
     };
     let mut written: Vec<_> = all_settings(boot).into_iter().filter(is_a_limit).collect();
     // Of several attempts, the one that came nearest to working is the one to explain.

@@ -9,8 +9,9 @@ use std::{
     time::{Duration, Instant},
 };
 
+use amdmem::__run::without_folders;
+
 use super::Message;
-use crate::redact::without_folders;
 
 /// A runtime that prints without end must not fill our memory.
 const MAX_OUTPUT: u64 = 64 << 20;

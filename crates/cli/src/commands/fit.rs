@@ -20,7 +20,7 @@ pub fn run(global: &Global, arguments: &FitArguments) -> Outcome {
     // Only HIP has to be asked for its limit on one buffer.
     let asks_hip = !buffers.is_empty() && allocator == Allocator::Hip;
     let source = Source::open(global, if asks_hip { AsksHip::Yes } else { AsksHip::No })?;
-    let mut plan = request::plan(&requests, allocator, arguments.margin);
+    let mut plan = request::plan(requests, allocator, arguments.margin);
     for (device, bytes) in buffers {
         plan = match device {
             Some(device) => plan.largest_buffer(device, bytes),

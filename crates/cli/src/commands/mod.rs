@@ -12,7 +12,7 @@ mod run;
 #[cfg(windows)]
 mod run_python;
 #[cfg(any(target_os = "linux", windows))]
-mod run_settings;
+mod run_shared;
 mod snapshot;
 mod verify;
 mod wait;

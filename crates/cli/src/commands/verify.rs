@@ -1,6 +1,6 @@
 //! `amdmem verify`. A child process allocates, and the parent shows its progress and its report.
 
-use amdmem::{Device, Options, Runtime, Size, Snapshot, VerifyOptions};
+use amdmem::{__run::without_folders, Device, Options, Runtime, Size, Snapshot, VerifyOptions};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
@@ -10,7 +10,6 @@ use crate::{
     outcome::{Failure, Outcome, Status},
     output::{merge, print, print_json},
     page::{BAD, BOLD, Cell, GOOD, Page, cell},
-    redact::without_folders,
 };
 
 pub fn run(global: &Global, arguments: &VerifyArguments) -> Outcome {

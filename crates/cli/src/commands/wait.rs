@@ -21,7 +21,7 @@ pub fn run(global: &Global, arguments: &WaitArguments) -> Outcome {
     // A snapshot never changes, so waiting on one would be pointless.
     let timeout = if global.from.is_some() { Some(Duration::ZERO) } else { arguments.timeout };
     let allocator = global.allocator();
-    let plan = request::plan(&requests, allocator, arguments.margin);
+    let plan = request::plan(requests, allocator, arguments.margin);
     let waited = wait_with_progress(&source.machine, &plan, timeout)?;
     // Whoever waited wants to start at once.
     let hints = if waited.fit.fits { Vec::new() } else { source.machine.hints(&plan, &waited.fit)? };

@@ -3,6 +3,7 @@
 use std::{fs, os::unix::fs::PermissionsExt, thread, time::Duration};
 
 use amdmem_conformance::support::*;
+use fastrand::Rng;
 
 use crate::claimant::*;
 
@@ -58,18 +59,6 @@ fn a_waiter_that_is_stopped_at_any_point_holds_nobody_up() {
     });
 }
 
-/// SplitMix64.
-struct Dice(u64);
-
-impl Dice {
-    fn below(&mut self, end: u64) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        (mixed ^ (mixed >> 31)) % end
-    }
-}
-
 /// The test's own books. A claim enters them after it is granted, and leaves them before it ends.
 struct Program {
     claimant: Claimant,
@@ -83,9 +72,9 @@ struct Program {
 }
 
 impl Program {
-    fn start(dice: &mut Dice, places: &[String]) -> Self {
-        let (place, size) = (&places[dice.below(places.len() as u64) as usize], 1024 + 2 * dice.below(5000));
-        let is_run = dice.below(3) > 0;
+    fn start(dice: &mut Rng, places: &[String]) -> Self {
+        let (place, size) = (&places[dice.u64(..places.len() as u64) as usize], 1024 + 2 * dice.u64(..5000));
+        let is_run = dice.u64(..3) > 0;
         let claimant = if is_run {
             Claimant::spawn(&format!("exec {place} $amdmem run --claim {size}M $claimant"))
         } else {
@@ -128,11 +117,11 @@ impl Program {
         self.claimant.pid.into_iter().chain([self.claimant.group()]).for_each(|id| signal(id, number));
     }
 
-    fn act(&mut self, dice: &mut Dice) {
+    fn act(&mut self, dice: &mut Rng) {
         let left = self.taken() - self.held();
-        let amount = (left / (1 + dice.below(3))) & !1;
+        let amount = (left / (1 + dice.u64(..3))) & !1;
         let obeys = !self.is_waiting && self.claimant.pid.is_some();
-        match dice.below(12) {
+        match dice.u64(..12) {
             _ if self.is_stopped => self.set_stopped(false),
             0 => self.set_stopped(true),
             1 if self.workers.pop().is_some() => self.claimant.kill_worker(),
@@ -174,13 +163,13 @@ fn check(programs: &mut [Program], seed: u64) {
 
 /// `places` are the commands that programs are started through.
 fn play(seed: u64, places: &[String]) {
-    let (mut dice, mut programs) = (Dice(seed), Vec::new());
+    let (mut dice, mut programs) = (Rng::with_seed(seed), Vec::new());
     for _ in 0..200 {
         if programs.len() < 7 {
             programs.push(Program::start(&mut dice, places));
         }
-        let chosen = dice.below(programs.len() as u64) as usize;
-        match dice.below(30) {
+        let chosen = dice.u64(..programs.len() as u64) as usize;
+        match dice.u64(..30) {
             0 => drop(fs::remove_dir_all(FOLDER)),
             1 | 2 => drop(programs.remove(chosen)),
             _ => programs[chosen].act(&mut dice),

@@ -47,7 +47,9 @@ fn an_inner_run_can_refuse_what_an_outer_one_has_wrapped() {
 
 #[test]
 fn verbose_suggests_the_flag_to_a_program_that_was_not_reached() {
-    shell("$amdmem run --verbose --no-dlsym $program $hip").saying("nothing was corrected").saying("--dlsym");
+    shell("$amdmem run --verbose --no-dlsym $program $hip")
+        .saying("nothing was corrected")
+        .saying("leave out --no-dlsym");
     assert!(!shell("$amdmem run --verbose $program $hip").stderr.contains("nothing was corrected"));
 }
 

@@ -85,34 +85,30 @@ fn is_containers_own(folder: &Path) -> bool {
 
 impl Wanted {
     fn parse(words: &[String], allocator: Allocator) -> Outcome<Self> {
-        let (mut fixed, mut all_of, mut all_of_each) = (Plan::new().margin(0), Vec::new(), false);
+        let (mut fixed, mut all_of, mut all_of_each) = (Vec::new(), Vec::new(), false);
         for word in words {
             let (device, size) = word.split_once('=').unwrap_or(("0", word));
             if size.trim().eq_ignore_ascii_case("all") {
                 let in_word = |error| Failure::bad_input(format!("in --claim {word:?}: {error}"));
                 if device.trim().eq_ignore_ascii_case("all") {
                     // Asking nothing of each still fails if there is none.
-                    (fixed, all_of_each) = (fixed.each_device(allocator, 0), true);
+                    fixed.push((Target::All, 0));
+                    all_of_each = true;
                 } else {
                     all_of.push(device.parse().map_err(in_word)?);
                 }
                 continue;
             }
             for (target, bytes) in request::parse(slice::from_ref(word))? {
-                fixed = match target {
-                    Target::Device(_) | Target::All if bytes == 0 => {
-                        return Err(Failure::bad_input(format!(
-                            "--claim {word:?} would leave the program no memory"
-                        )));
-                    }
-                    Target::Device(device) => fixed.device_for(device, allocator, bytes),
-                    Target::All => fixed.each_device(allocator, bytes),
-                    Target::Pinned => fixed.pinned(bytes),
-                    Target::Host => fixed.host(bytes),
-                };
+                if bytes == 0 && matches!(target, Target::Device(_) | Target::All) {
+                    return Err(Failure::bad_input(format!(
+                        "--claim {word:?} would leave the program no memory"
+                    )));
+                }
+                fixed.push((target, bytes));
             }
         }
-        Ok(Self { fixed, all_of, all_of_each, allocator })
+        Ok(Self { fixed: request::plan(fixed, allocator, Size(0)), all_of, all_of_each, allocator })
     }
 
     fn plan_now(&self, machine: &Machine) -> amdmem::Result<Plan> {

@@ -1,8 +1,11 @@
 //! Finds the files that are installed with the command.
 
-use std::{env, path::PathBuf};
+use std::path::PathBuf;
 
-use crate::outcome::{Failure, Outcome};
+use crate::{
+    commands::run_shared::own_path,
+    outcome::{Failure, Outcome},
+};
 
 /// Where they may be, seen from the command's folder: in a build folder, under a prefix, and in the Python package.
 /// `pip install --target` keeps only the last.
@@ -10,8 +13,7 @@ const PLACES: [&str; 3] = [".", "../lib", "../amdmem/lib"];
 
 /// The folder that holds all of `names`.
 pub fn folder_with(names: &[&str]) -> Outcome<PathBuf> {
-    let command = env::current_exe()
-        .map_err(|error| Failure::bad_input(format!("cannot find this command's own folder: {error}")))?;
+    let command = own_path()?;
     let own = command.parent().unwrap_or(&command);
     let mut folders = PLACES.iter().filter_map(|place| own.join(place).canonicalize().ok());
     folders.find(|folder| names.iter().all(|name| folder.join(name).exists())).ok_or_else(|| {

@@ -15,7 +15,7 @@ use std::{os::unix::process::CommandExt, process::Command};
 use amdmem::Allocator;
 use amdmem_common::settings::ALLOCATOR;
 
-use super::run_settings::pass_settings;
+use super::run_shared::{self, cannot_run, pass_settings};
 use crate::{
     arguments::{Global, RunArguments},
     outcome::{Failure, Outcome},
@@ -23,16 +23,14 @@ use crate::{
 };
 
 pub fn run(global: &Global, arguments: &RunArguments) -> Outcome {
-    let (name, rest) =
-        arguments.program.split_first().ok_or_else(|| Failure::bad_input("run needs a program"))?;
-    let cannot_run = |error| Failure::bad_input(format!("cannot run {}: {error}", name.display()));
+    let (name, rest) = run_shared::program(arguments)?;
     let mut command = Command::new(name);
     command.args(rest);
 
     let injected = inject(&mut command, global.allocator, arguments)?;
     let settings = pass_settings(&mut command, arguments)?;
     // This comes before the claim, which may wait for hours.
-    let executable = program::executable(name).map_err(cannot_run)?;
+    let executable = program::executable(name).map_err(|error| cannot_run(name, error))?;
     if !settings.quiet
         && let Some(why) = program::why_unreachable(&executable, global.allocator == Some(Allocator::Vulkan))
     {
@@ -50,7 +48,7 @@ pub fn run(global: &Global, arguments: &RunArguments) -> Outcome {
         ));
     }
     sigpipe::keep(&mut command);
-    Err(cannot_run(command.exec()))
+    Err(cannot_run(name, command.exec()))
 }
 
 /// Returns what was injected, for `--verbose`.

@@ -11,7 +11,7 @@ use std::{
 
 use amdmem::Allocator;
 
-use super::run_settings::pass_settings;
+use super::run_shared::{self, cannot_run, own_path, pass_settings};
 use crate::{
     arguments::{Global, RunArguments},
     outcome::{Failure, Outcome},
@@ -33,11 +33,8 @@ pub fn run(global: &Global, arguments: &RunArguments) -> Outcome {
             "on Windows, run corrects only PyTorch's figures; --claim, --dlsym and --for need Linux or WSL2",
         ));
     }
-    let (name, rest) =
-        arguments.program.split_first().ok_or_else(|| Failure::bad_input("run needs a program"))?;
-    let cannot_run =
-        |error: &dyn std::error::Error| Failure::bad_input(format!("cannot run {}: {error}", name.display()));
-    let program = which::which(name).map_err(|error| cannot_run(&error))?;
+    let (name, rest) = run_shared::program(arguments)?;
+    let program = which::which(name).map_err(|error| cannot_run(name, error))?;
     let (reach, folder) = (reach::of(&program, rest).map_err(Failure::bad_input)?, hook_folder()?);
 
     let mut command = Command::new(&program);
@@ -47,13 +44,13 @@ pub fn run(global: &Global, arguments: &RunArguments) -> Outcome {
     };
     let users = env::var_os("PYTHONPATH").filter(|path| !path.is_empty());
     let path = env::join_paths([folder].into_iter().chain(users.iter().flat_map(env::split_paths)));
-    let receipt = tempfile::NamedTempFile::new().map_err(|error| cannot_run(&error))?.into_temp_path();
-    command.env("PYTHONPATH", path.map_err(|error| cannot_run(&error))?).env(RECEIPT, &receipt);
+    let receipt = tempfile::NamedTempFile::new().map_err(|error| cannot_run(name, error))?.into_temp_path();
+    command.env("PYTHONPATH", path.map_err(|error| cannot_run(name, error))?).env(RECEIPT, &receipt);
     let settings = pass_settings(&mut command, arguments)?;
 
     // Ctrl-C reaches the program too, which decides whether to end.
-    ctrlc::set_handler(|| {}).map_err(|error| cannot_run(&error))?;
-    let status = command.status().map_err(|error| cannot_run(&error))?;
+    ctrlc::set_handler(|| {}).map_err(|error| cannot_run(name, error))?;
+    let status = command.status().map_err(|error| cannot_run(name, error))?;
     if !settings.quiet && fs::read(&receipt).is_ok_and(|text| text.is_empty()) {
         print_error(
             "nothing was corrected: no Python that amdmem could reach asked PyTorch on HIP how much memory there is.",
@@ -64,8 +61,7 @@ pub fn run(global: &Global, arguments: &RunArguments) -> Outcome {
 }
 
 fn hook_folder() -> Outcome<PathBuf> {
-    let command = env::current_exe()
-        .map_err(|error| Failure::bad_input(format!("cannot find this command's own folder: {error}")))?;
+    let command = own_path()?;
     let prefix = command.ancestors().nth(2).unwrap_or(&command);
     PLACES.iter().map(|place| prefix.join(place)).find(|folder| folder.join(HOOK).is_file()).ok_or_else(
         || {

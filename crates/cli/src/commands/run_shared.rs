@@ -1,6 +1,12 @@
-//! The options of `amdmem run` that reach the program as environment variables.
+//! What `amdmem run` does alike on Linux and on Windows.
 
-use std::{env, process::Command};
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    fmt::Display,
+    path::PathBuf,
+    process::Command,
+};
 
 use amdmem_common::settings::{MARGIN, QUIET, REPORT, SINGLE_BUFFER, Settings, VERBOSE};
 
@@ -8,6 +14,20 @@ use crate::{
     arguments::RunArguments,
     outcome::{Failure, Outcome},
 };
+
+/// The program's name, and its arguments.
+pub fn program(arguments: &RunArguments) -> Outcome<(&OsString, &[OsString])> {
+    arguments.program.split_first().ok_or_else(|| Failure::bad_input("run needs a program"))
+}
+
+pub fn cannot_run(name: &OsStr, cause: impl Display) -> Failure {
+    Failure::bad_input(format!("cannot run {}: {cause}", name.display()))
+}
+
+pub fn own_path() -> Outcome<PathBuf> {
+    env::current_exe()
+        .map_err(|error| Failure::bad_input(format!("cannot find this command's own folder: {error}")))
+}
 
 /// Turns the flags into variables, and checks those that the program would inherit.
 pub fn pass_settings(command: &mut Command, arguments: &RunArguments) -> Outcome<Settings> {

@@ -26,6 +26,7 @@ fn cut_path(clause: &str) -> String {
     format!("{before}.../{file}")
 }
 
+#[cfg(test)]
 #[test]
 fn a_message_keeps_its_file_names_and_loses_its_folders() {
     for (message, expected) in [
@@ -35,6 +36,10 @@ fn a_message_keeps_its_file_names_and_loses_its_folders() {
         ),
         (r"cannot load 'C:\Users\Ann Lee\hip.dll'", "cannot load '.../hip.dll'"),
         ("assertion in ann/src/a.cpp:12", "assertion in .../a.cpp:12"),
+        (
+            "libhip.so does not load: /home/ann/libhsa.so: no such file",
+            "libhip.so does not load: .../libhsa.so: no such file",
+        ),
         ("out of memory", "out of memory"),
     ] {
         assert_eq!(without_folders(message), expected);
