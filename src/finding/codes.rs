@@ -51,28 +51,26 @@ codes! {
     AnyPlatform {
         /// A file or call failed. The message names it, and says which way the figures may err.
         Warning INPUT_UNREADABLE = "input-unreadable";
-        /// HIP cannot use the device: KFD does not list it, or a device node is absent or denied. It is a note if a
-        /// container was given other GPUs.
+        /// HIP cannot use the device. It is a note if a container was given other GPUs.
         Warning HIP_UNREACHABLE = "hip-unreachable";
         /// A mask hides the device, or the runtime left it out.
         Info HIP_HIDDEN = "hip-hidden";
         /// The ordinal may be wrong. Select the device by PCI address.
         Warning HIP_ORDINAL_UNCERTAIN = "hip-ordinal-uncertain";
-        /// HIP or HSA was asked and gave no answer: a library or symbol is missing, or a call failed.
+        /// HIP or HSA was asked and gave no answer.
         Warning RUNTIME_UNAVAILABLE = "runtime-unavailable";
-        /// The runtime's total is below the pool. All of the pool can be had, but HIP refuses a buffer above that
-        /// total unless `amdmem run` serves it.
+        /// The runtime's total is below the pool, and HIP refuses a larger buffer unless `amdmem run` serves it.
         Warning RUNTIME_TOTAL_LOW = "runtime-total-low";
         /// The runtime's free figure is above the pool or has wrapped round, and is ignored.
         Warning RUNTIME_FREE_INVALID = "runtime-free-invalid";
         /// `GPU_MAX_HEAP_SIZE` or `HIP_HIDDEN_FREE_MEM` is honoured.
         Info USER_CAP = "user-cap";
-        /// The device allocates host RAM, and the host has less available than the pool has room for.
+        /// The host has less RAM available than the pool has room for.
         Info HOST_PRESSURE = "host-pressure";
-        /// The rule for this allocator here was read and not measured, so the cautious figure is given.
+        /// This allocator's rule here was read and not measured.
         Info ALLOCATOR_UNVERIFIED = "allocator-unverified";
-        /// `GGML_CUDA_ENABLE_UNIFIED_MEMORY` is a number other than 0, so llama.cpp gets the figures of managed
-        /// memory. It is a note unless less managed memory is free.
+        /// `GGML_CUDA_ENABLE_UNIFIED_MEMORY` sends llama.cpp to managed memory. It is a note unless less of that is
+        /// free.
         Warning MANAGED_BY_VARIABLE = "managed-by-variable";
         /// An APU has a carve-out above 4 GiB, in which pinned and managed memory cannot lie.
         Info CARVEOUT_OUT_OF_REACH = "carveout-out-of-reach";
@@ -88,15 +86,15 @@ codes! {
         Warning KFD_BANK_MISMATCH = "kfd-bank-mismatch";
         /// HSA has no free figure, as before ROCm 5.3, so files stand in.
         Warning RUNTIME_FREE_UNAVAILABLE = "runtime-free-unavailable";
-        /// Allocations go to GTT, or for Vulkan go on in it, so `total` is the carve-out plus GTT.
+        /// Allocations reach GTT, so `total` is the carve-out plus GTT.
         Info APU_GTT_ADDED = "apu-gtt-added";
-        /// Allocations go to GTT, so the carve-out is lost to compute. It is a note for a carve-out of up to 4 GiB.
+        /// Allocations go to GTT, so the carve-out is lost to compute. It is a note up to 4 GiB.
         Warning APU_CARVEOUT_STRANDED = "apu-carveout-stranded";
         /// A higher `pages_limit` would give enough more to be worth a reboot.
         Info APU_GTT_LIMIT = "apu-gtt-limit";
         /// `amdgpu.gttsize` and `pages_limit` differ, and the smaller wins.
         Warning APU_GTTSIZE_MISMATCH = "apu-gttsize-mismatch";
-        /// The GTT limit is more than KFD admits. It needs no remedy.
+        /// The GTT limit is more than KFD admits.
         Info APU_LIMIT_ABOVE_RAM = "apu-limit-above-ram";
         /// This kernel never sends `hipMalloc` to GTT, so only the carve-out can be used.
         Info APU_CARVEOUT_ONLY = "apu-carveout-only";
@@ -108,20 +106,19 @@ codes! {
         Info UNIFIED_MEMORY = "unified-memory";
         /// Beyond `free`, an MI300A would spill into a neighbour's memory.
         Info NUMA_PRESSURE = "numa-pressure";
-        /// `/proc/meminfo` is a container's or is hidden, so the host's RAM is read elsewhere.
+        /// `/proc/meminfo` is a container's or is hidden.
         Info CONTAINER_MEMINFO = "container-meminfo";
-        /// A memory cgroup has a limit, which does not bind `hipMalloc` or Vulkan. Their readings give the limit as
-        /// it was when the device was opened.
+        /// A memory cgroup has a limit, which does not bind `hipMalloc` or Vulkan.
         Info MEMORY_CGROUP = "memory-cgroup";
         /// A dmem cgroup limits VRAM.
         Info DMEM_CGROUP = "dmem-cgroup";
-        /// RAM lies in CMA blocks, which a GPU's buffers cannot use. It is a note for up to 1 GiB.
+        /// RAM lies in CMA blocks, which a GPU cannot use. It is a note up to 1 GiB.
         Warning CMA = "cma";
         /// Other programs have files mapped, which are obtainable and not free.
         Info MAPPED_FILES = "mapped-files";
         /// The card has no resizable BAR, which slows Vulkan engines.
         Warning SMALL_BAR = "small-bar";
-        /// The kernel would swap programs out, or take their mapped files, before it gave up some caches, so those are obtainable but not free.
+        /// The kernel would disturb programs before it gave up some caches, so those are not free.
         Info SWAPS_FIRST = "swaps-first";
         /// Freed GPU pages in the kernel's pool count, though `MemAvailable` omits them.
         Info TTM_POOL = "ttm-pool";
@@ -143,27 +140,23 @@ codes! {
         Info VULKAN_GETS_MORE = "vulkan-gets-more";
     }
     Wddm {
-        /// Splits what is not free into this process, other programs and the budget's reserve. Under WSL2, where
-        /// `obtainable` is at least 512 MiB more than `free`, its remedy is `amdmem run --report obtainable`.
+        /// Splits what is not free into this process, other programs and the budget's reserve.
         Info WDDM_GAP = "wddm-gap";
-        /// On Windows, unless `GPU_ENABLE_PAL=0`: HIP does not see other programs, and allocating past `free`
-        /// spills.
+        /// HIP on Windows does not see other programs, and allocating past `free` spills.
         Warning WINDOWS_HIP_BLIND = "windows-hip-blind";
         /// The driver is older than WDDM 3.1, so only resident memory is counted.
         Warning WDDM_NO_GROUPS = "wddm-no-groups";
-        /// The card has no resizable BAR, so WDDM shows its VRAM as two segments. Both are counted.
+        /// The card has no resizable BAR, so its VRAM is two segments.
         Warning WDDM_SMALL_BAR = "wddm-small-bar";
         /// An APU's shared memory is added to its dedicated memory.
         Info APU_SHARED_ADDED = "apu-shared-added";
         /// Shared memory is Windows' RAM, which WSL2 cannot see.
         Warning WSL_HOST_RAM_UNKNOWN = "wsl-host-ram-unknown";
-        /// The carve-out is above 32 GiB, or for Vulkan is much larger than shared memory. Some runtimes leave much of
-        /// it empty, so `free` may be too high.
+        /// Some runtimes leave much of a large carve-out empty, so `free` may be too high.
         Warning WDDM_LARGE_CARVEOUT = "wddm-large-carveout";
         /// Windows' commit limit has less room than the device.
         Warning COMMIT_LIMIT = "commit-limit";
-        /// This process holds more than its budget. Advice also gives it where a card is at least nine tenths full,
-        /// and at least 1 GiB lies in system RAM.
+        /// This process holds more than its budget. Advice also gives it for a full card.
         Warning WDDM_SPILL = "wddm-spill";
     }
     Advice {
@@ -171,15 +164,13 @@ codes! {
         Warning VULKAN_UNREACHABLE = "vulkan-unreachable";
         /// HIP uses the carve-out, and GTT would give more.
         Info APU_CARVEOUT_IN_USE = "apu-carveout-in-use";
-        /// A card's size is fifteen sixteenths of 16, 32 or 48 GiB, so error correction is taken to be on.
+        /// By the card's size, error correction is on.
         Info ECC = "ecc";
-        /// Memory is in use that no process holds. It is at least a quarter of the pool, and at least 2 GiB. It is
-        /// a note unless every process could be seen.
+        /// Much memory is in use that no process holds. It is a note unless every process could be seen.
         Warning MEMORY_UNHELD = "memory-unheld";
-        /// A model that fits the device may be too large for RAM to map. It is a note unless the model's size was
-        /// given and the carve-out is above 4 GiB.
+        /// A model that fits the device may be too large for RAM to map. It is often only a note.
         Warning MODEL_EXCEEDS_RAM = "model-exceeds-ram";
-        /// A small integrated GPU is HIP's device 0 beside a card, that number is certain, and no mask of HIP's is set.
+        /// A small integrated GPU is HIP's device 0 beside a card.
         Warning IGPU_IS_FIRST = "igpu-is-first";
     }
 }

@@ -1,4 +1,5 @@
-//! Notices that the host process has started HSA. Nothing here loads or starts a runtime.
+//! Notices that the host process has started HSA. Nothing here loads or starts a runtime: a second copy of HSA
+//! fails to start, and the loser may be the host's.
 //!
 //! Getting a handle on a loaded library waits for any `dlopen` that another thread has under way, which can take
 //! seconds. So a poll asks the loader only once KFD's list of processes shows that a runtime may have started.

@@ -136,7 +136,8 @@ pub(crate) fn local_budget(facts: &WddmFacts) -> Fact<Budget> {
     facts.budgets[0].and_then(|budget| if budget.budget == 0 { Err(Fault::Blank) } else { Ok(budget) })
 }
 
-/// On an APU, the local group's budget may cover shared memory as well. Dedicated memory is then spent first.
+/// On an APU, the local group's budget may cover shared memory as well: one public printout has both less 768 MiB.
+/// Dedicated memory is then spent first.
 fn budgets_by_memory(facts: &WddmFacts) -> [Option<Fact<Budget>>; 2] {
     let WddmProfile { integrated, dedicated, .. } = facts.profile;
     match (local_budget(facts), facts.budgets[1]) {

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use crate::{SETTINGS, claim, nesting::nested, report};
 
 /// Reads the variables before the program has a thread that could call `setenv`. A claim that came with the process
-/// is joined then too, before the program can close its descriptor.
+/// is joined then too, before the program can close its descriptor. So a process that closed its descriptors and
+/// called `exec` holds it again.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static AT_LOAD: extern "C" fn() = {

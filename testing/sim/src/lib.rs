@@ -2,6 +2,10 @@
 //!
 //! A [`Description`] becomes a [`Kernel`], which keeps KFD's accounts and renders sysfs. The `amdsim` command
 //! mounts those files in a private namespace and serves allocations over a socket. Memory is only counted.
+//!
+//! The GPU's queues finish each packet at once. There is no fragmentation, eviction is instant, and processes cannot
+//! share memory. A capped runtime is imitated by changing the pool size that HSA tells HIP. ZFS's statistics and other
+//! programs' `fdinfo` appear only in a tree of files for `--root`.
 #![cfg(target_os = "linux")]
 
 mod control;
