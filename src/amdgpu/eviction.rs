@@ -7,6 +7,7 @@ use super::{
     },
     placement::Placement,
     sample::AmdgpuFacts,
+    way::{Way, way},
 };
 use crate::{
     fact::Fault,
@@ -24,8 +25,8 @@ pub(crate) const RAM_FOR_EVICTED: Resource =
 pub(crate) const GTT_FOR_SUBMISSIONS: Resource =
     Resource::new(Limit::Gtt, "GTT for submissions", Scope::Pool);
 
-/// The driver's rings and a Vulkan program's command buffers.
-const SUBMISSIONS_NEED: u64 = 32 * MIB;
+/// The GTT that a runtime takes for itself as it works: page tables, signals and command buffers.
+const RUNTIME_NEEDS: u64 = 32 * MIB;
 
 /// How much an allocation could evict from the rows so far, if that is enough to matter.
 pub(crate) fn could_be_evicted(route: &Route) -> Option<u64> {
@@ -54,18 +55,30 @@ pub(super) fn ram_for_evicted(
     Some(Account::by_room(&RAM_FOR_EVICTED, owner, usable, obtainable, free).lacking(gap))
 }
 
-/// Whether an allocation could go past TTM's limit by enough to matter.
-pub(crate) fn could_swap(ttm: &Account) -> bool {
-    ttm.evictable() > NEGLIGIBLE / 2
+/// How much TTM could swap out at its limit, if that is enough to matter.
+fn could_be_swapped(facts: &AmdgpuFacts, ttm: &Account) -> Option<u64> {
+    // No limit of KFD's stops Vulkan short of TTM's, where even compute processes' buffers go.
+    let bytes = if way(facts) == Way::Radv { ttm.held() } else { ttm.evictable() };
+    Some(bytes).filter(|&bytes| bytes > NEGLIGIBLE / 2)
+}
+
+/// The RAM with which TTM's limit can be reached and passed in safety. `None` if nothing would be swapped.
+pub(crate) fn ram_to_swap(facts: &AmdgpuFacts, ttm: &Account) -> Option<u64> {
+    let copy = largest_evicted(could_be_swapped(facts, ttm)?, facts);
+    Some(ttm.obtainable().max(ttm.free().saturating_add(copy)))
 }
 
 /// At its limit TTM copies a whole buffer to shared memory before it frees its pages (`ttm_tt_swapout`), and if RAM
 /// cannot take the copy someone is killed. So this row is TTM's again, with only as much evictable as RAM can take.
 pub(super) fn ram_for_swapped(facts: &AmdgpuFacts, ttm: &Account) -> Option<Account> {
-    let ram = facts.sample.ram.ok().filter(|_| could_swap(ttm))?.obtainable_for_gtt();
-    let obtainable = ram.saturating_sub(largest_evicted(ttm.evictable(), facts)).max(ttm.free());
-    (ram < ttm.obtainable())
-        .then(|| Account::by_room(&RAM_FOR_EVICTED, Owner::Machine, ttm.size(), obtainable, ttm.free()))
+    let ram = facts.sample.ram.ok()?.obtainable_for_gtt();
+    if ram >= ram_to_swap(facts, ttm)? {
+        return None;
+    }
+    let beside_copy = ram.saturating_sub(largest_evicted(could_be_swapped(facts, ttm)?, facts));
+    // Where the first page past the limit kills, the runtime's own buffers must not be that page.
+    let free = if beside_copy < ttm.free() { ttm.free().saturating_sub(RUNTIME_NEEDS) } else { ttm.free() };
+    Some(Account::by_room(&RAM_FOR_EVICTED, Owner::Machine, ttm.size(), beside_copy.max(free), free))
 }
 
 /// TTM evicts whole buffers, and no file shows their sizes. So unless there is room for them all, the last one to go
@@ -96,6 +109,6 @@ pub(super) fn gtt_for_submissions(facts: &AmdgpuFacts, total: u64) -> Option<Acc
     // A buffer on its way out or back is in no counter, so what the processes ask for comes first.
     let wanted = facts.sample.unlisted.map_or(compute_gtt(facts), |unlisted| unlisted.all_gtt);
     let is_filled = gtt_may_have_overflowed(facts)
-        && wanted.max(in_pool).saturating_add(SUBMISSIONS_NEED) > gtt_capacity(profile);
+        && wanted.max(in_pool).saturating_add(RUNTIME_NEEDS) > gtt_capacity(profile);
     is_filled.then(|| Account::by_room(&GTT_FOR_SUBMISSIONS, Owner::Gpu(profile.card), total, total, 0))
 }

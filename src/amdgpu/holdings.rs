@@ -4,8 +4,8 @@ use super::{
     counters::compute_use,
     placement::Placement,
     routes::takes_ram,
-    rows::{Way, way},
     sample::AmdgpuFacts,
+    way::{Way, way},
 };
 use crate::{
     allocator::Allocator,

@@ -34,3 +34,4 @@ pub(crate) mod topology;
 
 #[cfg(test)]
 mod rule_tests;
+pub(crate) mod way;

@@ -9,7 +9,7 @@ use super::{
         compute_use, gtt_may_have_overflowed, looks_asleep, moves_out_in_sleep, outside_kfd_files,
         pinned_is_unknown, pool_counter, runtime_available,
     },
-    eviction::{could_be_evicted, could_swap, ram_to_evict},
+    eviction::{could_be_evicted, ram_to_evict, ram_to_swap},
     kfd::GENERATION,
     kfd_use::{self, OtherNodes},
     placement::Placement,
@@ -255,8 +255,8 @@ impl AmdgpuPoller {
                 }
             }
             Row::RamForSwapped => {
-                if let Some(ttm) = route.row(&TTM).filter(|ttm| could_swap(ttm)) {
-                    read_ram(facts, ttm.obtainable());
+                if let Some(needed) = route.row(&TTM).and_then(|ttm| ram_to_swap(facts, ttm)) {
+                    read_ram(facts, needed);
                 }
             }
             Row::GttForSubmissions => {

@@ -3,8 +3,9 @@
 use super::{
     placement::Placement,
     profile::AmdgpuProfile,
-    rows::{self, Row, Way, way},
+    rows::{self, Row},
     sample::{AmdgpuFacts, AmdgpuSample},
+    way::{Way, way},
 };
 use crate::{
     allocator::Allocator,
@@ -40,7 +41,7 @@ pub(crate) fn layout(facts: &AmdgpuFacts) -> Layout {
         // both are the same RAM, so both count. On a card GTT is a slow spill.
         (Way::Radv, _) if facts.profile.integrated => &[
             (First, &[Vram, Dmem]),
-            (Overflow, &[Gtt, Ttm, Ram, RamOutsideCma]),
+            (Overflow, &[Gtt, Ttm, RamForSwapped, Ram, RamOutsideCma]),
             (All, &[GttForSubmissions]),
         ],
         (Way::Radv, _) => &[(All, &[Vram, Dmem, GttForSubmissions])],

@@ -13,9 +13,9 @@ use super::{
     placement::Placement,
     profile::AmdgpuProfile,
     sample::{AmdgpuFacts, KfdRamUse, KfdUse},
+    way::{Way, way},
 };
 use crate::{
-    allocator::Allocator,
     fact::Fault,
     host::rows::{memory_cgroup_row, outside_cma_row, ram_row},
     limit::{
@@ -67,27 +67,6 @@ pub(crate) enum Row {
     NumaNode,
     Dmem,
     MemoryCgroup,
-}
-
-/// How an allocator gets its memory from the kernel.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Way {
-    Kfd,
-    /// Mesa's Vulkan driver, which evicts nobody and which KFD's limits do not bind.
-    Radv,
-    /// The process's own pages, handed to KFD: pinned and managed memory.
-    OwnPages,
-}
-
-pub(crate) fn way(AmdgpuFacts { profile, allocator, .. }: &AmdgpuFacts) -> Way {
-    // RADV does not drive Instinct partitions, so nothing is known of Vulkan there.
-    let has_radv =
-        !matches!(profile.placement, Placement::Partition | Placement::Unified) && profile.vram.is_ok();
-    match allocator {
-        Allocator::Pinned | Allocator::Managed => Way::OwnPages,
-        Allocator::Vulkan if has_radv => Way::Radv,
-        Allocator::Hip | Allocator::Vulkan => Way::Kfd,
-    }
 }
 
 /// Adds a row, unless this machine has no such limit.

@@ -148,7 +148,9 @@ fn a_redirected_apu_is_bound_by_every_cards_gtt_and_by_ram() {
 fn past_ttms_limit_ram_must_take_a_copy_of_the_largest_buffer() {
     let mut facts = idle(Placement::Gtt, 512);
     facts.sample.gtt_used = Ok(3000 * MIB);
-    assert_eq!([16_000, 15_000].map(|ram| figures(&with_ram(facts, ram))[1]), [16_000, 13_000]);
+    assert_eq!([16_000, 15_000].map(|ram| figures(&with_ram(facts, ram))[1]), [16_000, 12_968]);
+    let vulkan = AmdgpuFacts { allocator: Allocator::Vulkan, ..facts };
+    assert_eq!([16_000, 15_000].map(|ram| figures(&with_ram(vulkan, ram))[2]), [13_504, 13_472]);
 }
 
 #[test]

@@ -164,6 +164,8 @@ pub(crate) struct ZfsCache {
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct RamParts {
     pub available: u64,
+    /// How much is still available when the kernel may start to swap.
+    pub before_swap: u64,
     /// The part of `available` that lies in CMA blocks.
     pub in_cma: u64,
     /// The size of those blocks, as far as it is known.

@@ -3,7 +3,7 @@
 use super::facts::{Meminfo, RamDetails};
 use crate::{
     fact::{Fact, Fault},
-    size::{GIB, MIB},
+    size::GIB,
 };
 
 /// Programs' code is mapped too, and may come to this much.
@@ -13,7 +13,7 @@ pub(super) fn programs_code(ram: u64) -> u64 {
 
 /// Most programs have some small files mapped, such as fonts and locales. They stay below this.
 pub(super) fn small_files(ram: u64) -> u64 {
-    (ram / 64).max(64 * MIB).min(programs_code(ram))
+    (ram / 64).min(programs_code(ram))
 }
 
 /// An amount of mapped files, or 0 if it may be only code.
@@ -71,7 +71,7 @@ pub(super) fn has_mapped_file(ram: u64, meminfo: &Meminfo, details: &RamDetails)
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::host::facts::LargestMapping;
+    use crate::{host::facts::LargestMapping, size::MIB};
 
     /// What is kept of a cache of 9000, beside so much shared memory, in 16000 of RAM. Sizes are MiB.
     fn kept(mapped: u64, shmem: u64, largest: Fact<[u64; 2]>) -> u64 {

@@ -11,6 +11,9 @@ use crate::{
     size::{MIB, near},
 };
 
+/// TTM asks for huge pages, so where RAM is fragmented the kernel starts to swap about this far above its watermark.
+const EARLY_SWAP: u64 = 64 * MIB;
+
 /// Details other than the zones that were not read leave the result too low, never too high.
 pub(crate) fn ram_parts(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails) -> Fact<RamParts> {
     let available = meminfo.available.unwrap_or_else(|| estimate_available(rule, meminfo, details.zones, 1));
@@ -30,7 +33,6 @@ pub(crate) fn ram_parts(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails)
     let slow_zfs = if would_disturb { zfs } else { 0 };
     let slow_pool = if would_disturb && meminfo.gpu_reclaim.is_none() { pool } else { 0 };
     // It also swaps before it drops cache that is dirty or was used lately.
-    // All of it is kept, though `MemAvailable` counts less, since reclaim starts a little before RAM runs out.
     let active = if may_swap { meminfo.active_cache.saturating_add(meminfo.dirty) } else { 0 };
 
     let mapped = behind_mapped_files(rule.ram, usual_watermarks(rule.ram).low, meminfo, details);
@@ -40,6 +42,7 @@ pub(crate) fn ram_parts(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails)
     let kept_cache = kept.min(cache_outside_cma).min(available - in_cma);
     Ok(RamParts {
         available,
+        before_swap: if may_swap { EARLY_SWAP } else { 0 },
         in_cma,
         cma_size,
         cma_fault,
@@ -112,11 +115,15 @@ impl RamParts {
     }
 
     pub fn free_for_gtt(&self) -> u64 {
-        self.available - self.in_cma - self.kept_cache + self.ttm_pool + self.zfs
+        self.undisturbing().saturating_sub(self.before_swap)
     }
 
     pub fn obtainable_for_gtt(&self) -> u64 {
-        self.free_for_gtt() + self.kept_cache + self.slow_caches + self.swappable
+        self.undisturbing() + self.kept_cache + self.slow_caches + self.swappable
+    }
+
+    fn undisturbing(&self) -> u64 {
+        self.available - self.in_cma - self.kept_cache + self.ttm_pool + self.zfs
     }
 
     /// The page cache that is kept because other programs have it mapped.

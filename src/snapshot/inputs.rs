@@ -39,7 +39,7 @@ const HOST_FILES: [&str; 10] = [
 ];
 
 /// A process that has less mapped than this is of no account to any rule.
-const LARGE_MAPPING: u64 = 64 * MIB;
+const LARGE_MAPPING: u64 = 32 * MIB;
 
 const TTM_PARAMETERS: &[&str] = &["pages_limit", "page_pool_size"];
 const AMDGPU_PARAMETERS: &[&str] =

@@ -292,11 +292,11 @@ fn while_swap_has_room_cache_that_is_dirty_or_was_used_lately_is_only_obtainable
         );
         let memory = root.open().devices()[0].memory().unwrap();
         let says_why = memory.findings().iter().any(|finding| finding.code() == "swaps-first");
-        (memory.free() / GIB, memory.obtainable() / GIB, says_why)
+        (memory.free() / MIB, memory.obtainable() / GIB, says_why)
     };
-    assert_eq!(figures("/dev/sda2", 0), (10, 46, true));
-    assert_eq!(figures("/dev/zram0", 0), (10, 40, true));
-    assert_eq!(figures("/dev/sda2", 8), (40, 40, false));
+    assert_eq!(figures("/dev/sda2", 0), (10240 - 64, 46, true));
+    assert_eq!(figures("/dev/zram0", 0), (10240 - 64, 40, true));
+    assert_eq!(figures("/dev/sda2", 8), (40960, 40, false));
 }
 
 #[test]

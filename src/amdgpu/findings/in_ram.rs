@@ -88,8 +88,11 @@ pub(super) fn ram_findings(facts: &AmdgpuFacts, route: &Route, findings: &mut Ve
             "This device allocates host RAM, and {whose} has only {free} available, though the pool has room for {room}."
         )
     };
+    let is_short_of_a_copy = route.binding().is_some_and(|row| *row.resource == RAM_FOR_EVICTED);
     let finding = match route.limited_by() {
-        Limit::HostMemory => Some(Finding::new(codes::HOST_PRESSURE, pressure("the host"))),
+        Limit::HostMemory if !is_short_of_a_copy => {
+            Some(Finding::new(codes::HOST_PRESSURE, pressure("the host")))
+        }
         Limit::NumaNode => Some(Finding::new(codes::NUMA_PRESSURE, pressure("its own NUMA node"))),
         _ => None,
     };

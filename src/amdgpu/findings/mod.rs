@@ -12,8 +12,9 @@ use crate::{
         placement::Placement,
         remedies,
         routes::{idle_usable, takes_ram},
-        rows::{KFD_RAM, VRAM, Way, way},
+        rows::{KFD_RAM, VRAM},
         sample::AmdgpuFacts,
+        way::{Way, way},
     },
     finding::{Finding, codes},
     limit::{

@@ -9,6 +9,7 @@ use super::{
     process::Allocator,
 };
 use crate::{
+    judge::Figures,
     recording::Event,
     scenes::{Caller, Kind, Machine},
 };
@@ -31,7 +32,7 @@ pub fn run(
     caller: &Caller,
     allocators: &mut [Allocator],
     neighbours: &[Allocator],
-    first_buffer: Option<u64>,
+    promised: Figures,
 ) -> Result<Reached> {
     let Some((filler, earlier)) = allocators.split_last_mut() else {
         return Ok(Reached { first: (0, Event::NoGpu), last: (0, Event::NoGpu), failed_buffer: None });
@@ -47,7 +48,7 @@ pub fn run(
 
     let step = filler.kind.buffer_size();
     let (mut held, mut first, mut failed_buffer) = (0, None, None);
-    if let Some(mib) = first_buffer {
+    if let Some(mib) = Some(promised.free).filter(|&mib| caller.one_buffer && mib > 0) {
         let event = watch.take(filler, mib)?;
         failed_buffer = event.map(|_| mib);
         match event {
@@ -66,6 +67,13 @@ pub fn run(
             None => {}
         }
         held += step;
+        // Going on may end the guest, and then only this line shows that the figures had held.
+        if promised.obtainable.is_some_and(|mib| (mib..mib + step).contains(&held)) {
+            println!(
+                "obtainable was granted, and the first event was {first:?}, where free was {}",
+                promised.free
+            );
+        }
     };
     if last_event == Event::Refusal && first.is_none() {
         // Smaller buffers find the exact limit.

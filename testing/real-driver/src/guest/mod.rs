@@ -15,7 +15,7 @@ use self::{
     stage::Stage,
 };
 use crate::{
-    judge::allocator,
+    judge::{Figures, allocator},
     recording::{Outcome, Snapshots, View},
     scenes::{Caller, Kind, Machine, Scene, pci_address},
 };
@@ -77,12 +77,12 @@ fn record(machine: &Machine, scene: &Scene) -> Result<(Outcome, Snapshots)> {
     let snapshots = Snapshots { runtime, files: snapshot(caller, &[])? };
     let pooled = counters::pooled_pages()? >> 8;
 
-    let first_buffer = if caller.one_buffer { promised(caller, &snapshots)? } else { None };
+    let promised = promised(caller, &snapshots)?;
     // Bare ioctls have no start to speak of, and the files should also be seen with no compute process.
     if allocators.is_empty() {
         allocators.extend(start(caller.fills).ok());
     }
-    let reached = fill::run(machine, caller, &mut allocators, &stage.neighbours, first_buffer)?;
+    let reached = fill::run(machine, caller, &mut allocators, &stage.neighbours, promised)?;
 
     let mut killed = stage.killed_neighbours();
     if allocators.iter_mut().any(Allocator::was_killed) {
@@ -108,14 +108,18 @@ fn record(machine: &Machine, scene: &Scene) -> Result<(Outcome, Snapshots)> {
     ))
 }
 
-/// The larger of the two readings' `free` in MiB, unless that is 0.
-fn promised(caller: &Caller, snapshots: &Snapshots) -> Result<Option<u64>> {
-    let mut most = 0;
+/// The larger of the two readings' figures. A GPU that amdmem does not offer has none.
+fn promised(caller: &Caller, snapshots: &Snapshots) -> Result<Figures> {
+    let (selector, allocator) = (pci_address(caller.gpu).parse::<Selector>()?, allocator(caller.fills)?);
+    let mut most = Figures { free: 0, obtainable: None };
     for view in View::BOTH {
-        let device = snapshots.parse(view)?.replay()?.device(pci_address(caller.gpu).parse::<Selector>()?)?;
-        most = most.max(device.memory_for(allocator(caller.fills)?)?.free() >> 20);
+        let device = snapshots.parse(view)?.replay().and_then(|machine| machine.device(selector.clone()));
+        if let Ok(memory) = device.and_then(|device| device.memory_for(allocator)) {
+            most.free = most.free.max(memory.free() >> 20);
+            most.obtainable = most.obtainable.max(Some(memory.obtainable() >> 20));
+        }
     }
-    Ok(Some(most).filter(|&mib| mib > 0))
+    Ok(most)
 }
 
 fn snapshot(caller: &Caller, options: &[&str]) -> Result<String> {
