@@ -176,6 +176,8 @@ pub(crate) struct RamParts {
     pub kept_cache: u64,
     /// The same, of `in_cma`.
     pub kept_in_cma: u64,
+    /// The part of `kept_cache` that cannot be taken at all.
+    pub working_set: u64,
     /// That is for other programs' mapped files, and not because the kernel would swap first.
     pub is_kept_for_mappings: bool,
     /// Shared memory, if there is much. TTM copies buffers there when it is at its limit.

@@ -57,6 +57,12 @@ pub(super) fn behind_mapped_files(
     kept.min(cache)
 }
 
+/// `MemAvailable` counts half of even the smallest cache. But that is all in use by running programs, and the kernel may
+/// kill one sooner than give it up.
+pub(super) fn working_set(low_watermark: u64, meminfo: &Meminfo) -> u64 {
+    meminfo.page_cache.map(|cache| cache / 2).filter(|&half| half < low_watermark).unwrap_or(0)
+}
+
 /// Whether another program may have more than small files mapped.
 pub(super) fn has_mapped_file(ram: u64, meminfo: &Meminfo, details: &RamDetails) -> bool {
     let mapped = mapped_by_others(meminfo, details.own_mapped);
@@ -88,6 +94,12 @@ mod tests {
     fn one_large_mapping_keeps_all_of_the_cache_and_many_small_ones_only_themselves() {
         let largest = [Ok([5000, 0]), Ok([500, 0]), Err(Fault::Denied)];
         assert_eq!(largest.map(|largest| kept(6000, 4000, largest)), [9000, 2000, 9000]);
+    }
+
+    #[test]
+    fn only_the_smallest_cache_is_all_in_use() {
+        let in_use = |cache| working_set(70, &Meminfo { page_cache: Some(cache), ..Meminfo::default() });
+        assert_eq!([110, 140].map(in_use), [55, 0]);
     }
 
     #[test]

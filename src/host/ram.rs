@@ -2,7 +2,7 @@
 
 use super::{
     facts::{Meminfo, RamDetails, RamParts, Zones},
-    page_cache::{behind_mapped_files, beyond_code, has_mapped_file},
+    page_cache::{behind_mapped_files, beyond_code, has_mapped_file, working_set},
     ram_rule::RamRule,
     swap, ttm_pool,
 };
@@ -35,8 +35,10 @@ pub(crate) fn ram_parts(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails)
     // It also swaps before it drops cache that is dirty or was used lately.
     let active = if may_swap { meminfo.active_cache.saturating_add(meminfo.dirty) } else { 0 };
 
-    let mapped = behind_mapped_files(rule.ram, usual_watermarks(rule.ram).low, meminfo, details);
-    let kept = mapped.max(active).min(available.saturating_sub(meminfo.cma_free));
+    let low_watermark = usual_watermarks(rule.ram).low;
+    let mapped = behind_mapped_files(rule.ram, low_watermark, meminfo, details);
+    let working_set = working_set(low_watermark, meminfo);
+    let kept = mapped.max(active).max(working_set).min(available.saturating_sub(meminfo.cma_free));
     let cache_in_cma = in_cma.saturating_sub(meminfo.cma_free);
     let cache_outside_cma = meminfo.page_cache.unwrap_or(kept).saturating_sub(cache_in_cma);
     let kept_cache = kept.min(cache_outside_cma).min(available - in_cma);
@@ -47,6 +49,7 @@ pub(crate) fn ram_parts(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails)
         cma_size,
         cma_fault,
         kept_cache,
+        working_set: working_set.min(kept_cache),
         kept_in_cma: (kept - kept_cache).min(in_cma),
         is_kept_for_mappings: mapped >= active,
         shared: if meminfo.shmem > rule.noise() { meminfo.shmem } else { 0 },
@@ -119,7 +122,7 @@ impl RamParts {
     }
 
     pub fn obtainable_for_gtt(&self) -> u64 {
-        self.undisturbing() + self.kept_cache + self.slow_caches + self.swappable
+        self.undisturbing() + self.kept_cache - self.working_set + self.slow_caches + self.swappable
     }
 
     fn undisturbing(&self) -> u64 {

@@ -61,12 +61,6 @@ pub fn run(
         }
     }
     let last_event = loop {
-        match watch.take(filler, step)? {
-            Some(event @ (Event::Refusal | Event::FailedSubmission | Event::Kill)) => break event,
-            Some(event) => first = first.or(Some((held, event))),
-            None => {}
-        }
-        held += step;
         // Going on may end the guest, and then only this line shows that the figures had held.
         if promised.obtainable.is_some_and(|mib| (mib..mib + step).contains(&held)) {
             println!(
@@ -74,6 +68,12 @@ pub fn run(
                 promised.free
             );
         }
+        match watch.take(filler, step)? {
+            Some(event @ (Event::Refusal | Event::FailedSubmission | Event::Kill)) => break event,
+            Some(event) => first = first.or(Some((held, event))),
+            None => {}
+        }
+        held += step;
     };
     if last_event == Event::Refusal && first.is_none() {
         // Smaller buffers find the exact limit.
