@@ -5,9 +5,9 @@
 
 use super::{
     counters::{
-        all_gtt_used, compute_gtt, compute_use, gtt_used, in_or_past_gtt, kfd_idle_available, listed_use,
-        moved_out, noteworthy_use, other_cards_gtt, pinned_is_unknown, pool_counter, runtime_available,
-        vram_counter, vram_used,
+        NEGLIGIBLE, all_gtt_used, compute_gtt, compute_use, gtt_used, in_or_past_gtt, kfd_idle_available,
+        listed_use, moved_out, noteworthy_use, other_cards_gtt, pinned_is_unknown, pool_counter,
+        runtime_available, vram_counter, vram_used,
     },
     eviction::{gtt_for_submissions, ram_for_evicted, ram_for_swapped},
     placement::Placement,
@@ -174,6 +174,8 @@ fn ttm(facts: &AmdgpuFacts) -> Option<Account> {
         Placement::Unified => Account::by_use(&TTM, Owner::Machine, size, used, used),
         _ => counted(facts, &TTM, Owner::Machine, size, Some(used)),
     };
+    // So little is the driver's own, which stays. TTM would swap out the caller's buffers instead, and KFD fetch them back.
+    let row = if row.evictable() <= NEGLIGIBLE / 2 { row.holding(u64::MAX) } else { row };
     Some(row.lacking(Gap::of(other_cards_gtt(facts), "another card's mem_info_gtt_used", None)))
 }
 

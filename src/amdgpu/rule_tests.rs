@@ -154,6 +154,13 @@ fn past_ttms_limit_ram_must_take_a_copy_of_the_largest_buffer() {
 }
 
 #[test]
+fn the_drivers_own_gtt_is_not_obtainable() {
+    let mut facts = idle(Placement::Gtt, 512);
+    facts.sample.gtt_used = Ok(8 * MIB);
+    assert_eq!(figures(&facts), [16_000, 15_992, 15_992]);
+}
+
+#[test]
 fn older_kernels_take_pinned_vram_off_an_apus_gtt() {
     let mut facts = idle(Placement::Gtt, 512);
     facts.sample.pinned = Ok(200 * MIB);

@@ -63,9 +63,9 @@ pub fn run(
     let last_event = loop {
         // Going on may end the guest, and then only this line shows that the figures had held.
         if promised.obtainable.is_some_and(|mib| (mib..mib + step).contains(&held)) {
+            let free = promised.free;
             println!(
-                "obtainable was granted, and the first event was {first:?}, where free was {}",
-                promised.free
+                "obtainable was granted; free {free}, first event {first:?}, failed buffer {failed_buffer:?}"
             );
         }
         match watch.take(filler, step)? {
