@@ -94,18 +94,23 @@ pub fn wrapped_calls() {
 pub fn beside_others() {
     let ask = mem_get_info(&Hip::start());
     for (kind, plan) in [("the device", Plan::new().device(0, MIB)), ("the host", Plan::new().host(MIB))] {
-        let mut others = Vec::new();
-        let [few, many] = [10, 100].map(|count| {
-            while others.len() < count {
-                let other = Forked::start(|line| {
-                    let _claim = Machine::open().unwrap().claim(&plan, Duration::ZERO).unwrap();
-                    line.take_turns();
-                });
-                other.line.wait();
-                others.push(other);
-            }
-            typical(&ask)
-        });
+        let [few, many] = among_10_and_100(&plan, &ask);
         report(&format!("`hipMemGetInfo` among 100 claims on {kind}, beside 10"), AtMost(10.0), many, few);
     }
+}
+
+/// The time of `work` while 10, and then 100, other processes each hold a claim on `plan`.
+pub fn among_10_and_100<T>(plan: &Plan, work: impl Fn() -> T) -> [f64; 2] {
+    let mut others = Vec::new();
+    [10, 100].map(|count| {
+        while others.len() < count {
+            let other = Forked::start(|line| {
+                let _claim = Machine::open().unwrap().claim(plan, Duration::ZERO).unwrap();
+                line.take_turns();
+            });
+            other.line.wait();
+            others.push(other);
+        }
+        typical(&work)
+    })
 }

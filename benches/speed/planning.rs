@@ -6,10 +6,12 @@ use std::{
 };
 
 use amdmem::{Machine, Plan};
-use amdmem_conformance::process::Forked;
 use amdmem_sim::{Control, machines::*};
 
-use crate::timing::{Goal::*, report, span, typical};
+use crate::{
+    claims::among_10_and_100,
+    timing::{Goal::*, report, span},
+};
 
 pub fn waiting() {
     let (machine, mut control) = (Machine::open().unwrap(), Control::connect().unwrap());
@@ -43,19 +45,7 @@ pub fn waiting() {
 
 pub fn claims() {
     let (machine, plan) = (Machine::open().unwrap(), Plan::new().device(0, MIB));
-    let claim = || machine.claim(&plan, Duration::ZERO).unwrap();
-    let mut others = Vec::new();
-    let [few, many] = [10, 100].map(|count| {
-        while others.len() < count {
-            let other = Forked::start(|line| {
-                let _claim = claim();
-                line.take_turns();
-            });
-            other.line.wait();
-            others.push(other);
-        }
-        typical(claim)
-    });
+    let [few, many] = among_10_and_100(&plan, || machine.claim(&plan, Duration::ZERO).unwrap());
     println!(
         "| a claim among 100 others | {} | | | < 5 ms{} |",
         span(many),
