@@ -216,7 +216,7 @@ pub(crate) fn gtt_may_have_overflowed(facts: &AmdgpuFacts) -> bool {
 /// The most that can have been pushed out of GTT, to plain or to shared memory.
 fn may_be_past_gtt(facts: &AmdgpuFacts) -> u64 {
     let ram = facts.sample.ram.unwrap_or_default();
-    ram.shared.saturating_add(ram.in_ttm.saturating_sub(all_gtt_used(facts)))
+    ram.shared.saturating_add(ram.in_ttm.max(ram.gpu_active).saturating_sub(all_gtt_used(facts)))
 }
 
 /// The most that compute processes have in GTT on any card, or want back there.

@@ -7,7 +7,6 @@ use super::{
     },
     placement::Placement,
     sample::AmdgpuFacts,
-    way::{Way, way},
 };
 use crate::{
     fact::Fault,
@@ -56,15 +55,14 @@ pub(super) fn ram_for_evicted(
 }
 
 /// How much TTM could swap out at its limit, if that is enough to matter.
-fn could_be_swapped(facts: &AmdgpuFacts, ttm: &Account) -> Option<u64> {
-    // No limit of KFD's stops Vulkan short of TTM's, where even compute processes' buffers go.
-    let bytes = if way(facts) == Way::Radv { ttm.held() } else { ttm.evictable() };
-    Some(bytes).filter(|&bytes| bytes > NEGLIGIBLE / 2)
+fn could_be_swapped(ttm: &Account) -> Option<u64> {
+    // It takes the oldest buffer, even a compute process's. KFD does not stop short of that, since it counts only its own.
+    Some(ttm.held() + ttm.evictable()).filter(|&bytes| bytes > NEGLIGIBLE / 2)
 }
 
 /// The RAM with which TTM's limit can be reached and passed in safety. `None` if nothing would be swapped.
 pub(crate) fn ram_to_swap(facts: &AmdgpuFacts, ttm: &Account) -> Option<u64> {
-    let copy = largest_evicted(could_be_swapped(facts, ttm)?, facts);
+    let copy = largest_evicted(could_be_swapped(ttm)?, facts);
     Some(ttm.obtainable().max(ttm.free().saturating_add(copy)))
 }
 
@@ -75,7 +73,7 @@ pub(super) fn ram_for_swapped(facts: &AmdgpuFacts, ttm: &Account) -> Option<Acco
     if ram >= ram_to_swap(facts, ttm)? {
         return None;
     }
-    let beside_copy = ram.saturating_sub(largest_evicted(could_be_swapped(facts, ttm)?, facts));
+    let beside_copy = ram.saturating_sub(largest_evicted(could_be_swapped(ttm)?, facts));
     // Where the first page past the limit kills, the runtime's own buffers must not be that page.
     let free = if beside_copy < ttm.free() { ttm.free().saturating_sub(RUNTIME_NEEDS) } else { ttm.free() };
     Some(Account::by_room(&RAM_FOR_EVICTED, Owner::Machine, ttm.size(), beside_copy.max(free), free))

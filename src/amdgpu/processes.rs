@@ -8,7 +8,7 @@ use super::{
 use crate::{
     fact::{Fact, Fault},
     files::Files,
-    host::{facts::Visibility, page_cache::beyond_code, poller::HostPoller, resident::read_resident},
+    host::{facts::Visibility, poller::HostPoller, resident::read_resident},
     pci::PciAddress,
     rocm::kfd_processes::each_process,
 };
@@ -62,7 +62,8 @@ pub(crate) fn read_kfd_ram_use(host: &HostPoller, in_ram: &[u32]) -> Fact<KfdRam
         let resident =
             in_compute_process(host.visibility, || read_resident(&host.files, pid, host.page_size));
         all.anonymous = all.anonymous.and_then(|sum| Ok(sum.saturating_add(resident?.anonymous)));
-        all.files = all.files.saturating_add(beyond_code(host.rule.ram, resident.map_or(0, |it| it.shared)));
+        // No file tells a registered file from code, and a buffer that is one page too large is refused.
+        all.files = all.files.saturating_add(resident.map_or(0, |it| it.shared));
         Ok(())
     })?;
     Ok(all)

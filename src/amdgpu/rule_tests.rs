@@ -195,3 +195,14 @@ fn an_apus_runtime_bounds_what_unseen_processes_have_pinned() {
     facts.sample.runtime = Some(RuntimeSample { available: Ok(16_000 * MIB), pool_size: None });
     assert_eq!(figures(&facts)[2], 16_000);
 }
+
+#[test]
+fn a_hidden_processs_buffer_on_its_way_back_still_fills_gtt() {
+    let free_beside = |gpu_active: u64| {
+        let mut facts = AmdgpuFacts { allocator: Allocator::Vulkan, ..idle(Placement::Gtt, 512) };
+        (facts.sample.gtt_used, facts.sample.unlisted) = (Ok(GTT - 2000 * MIB), Err(Fault::Denied));
+        facts.sample.ram = Ok(RamParts { available: RAM - GTT, gpu_active, ..RamParts::default() });
+        figures(&facts)[2]
+    };
+    assert_eq!([GTT - 2000 * MIB, GTT].map(free_beside), [2504, 0]);
+}

@@ -67,7 +67,7 @@ pub(crate) struct KfdRamUse {
     pub buffers: u64,
     /// All of their anonymous memory, since no file shows which of it is pinned.
     pub anonymous: Fact<u64>,
-    /// Their large mapped files, which each may have registered with KFD.
+    /// Their mapped files, which each may have registered with KFD.
     pub files: u64,
 }
 

@@ -184,7 +184,9 @@ pub(crate) struct RamParts {
     pub shared: u64,
     /// The most that TTM has in use, on a machine where that can be more than the cards' GTT shows.
     pub in_ttm: u64,
-    /// All programs' mapped files and shared memory, if that is more than their code.
+    /// TTM's pages by the kernel's own count, or 0. A buffer on its way back into GTT shows only here.
+    pub gpu_active: u64,
+    /// All programs' mapped files and shared memory.
     pub all_mapped: u64,
     /// Beyond `available`: freed pages in TTM's pool.
     pub ttm_pool: u64,

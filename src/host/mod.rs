@@ -4,7 +4,7 @@ pub(crate) mod cgroup;
 pub(crate) mod facts;
 pub(crate) mod hidden;
 pub(crate) mod meminfo;
-pub(crate) mod page_cache;
+mod page_cache;
 #[cfg(any(windows, test))]
 mod page_files;
 pub(crate) mod parameters;

@@ -17,7 +17,7 @@ pub(super) fn small_files(ram: u64) -> u64 {
 }
 
 /// An amount of mapped files, or 0 if it may be only code.
-pub(crate) fn beyond_code(ram: u64, mapped: u64) -> u64 {
+fn beyond_code(ram: u64, mapped: u64) -> u64 {
     if mapped > programs_code(ram) { mapped } else { 0 }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{
     facts::{Meminfo, RamDetails, RamParts, Zones},
-    page_cache::{behind_mapped_files, beyond_code, has_mapped_file, working_set},
+    page_cache::{behind_mapped_files, has_mapped_file, working_set},
     ram_rule::RamRule,
     swap, ttm_pool,
 };
@@ -54,7 +54,8 @@ pub(crate) fn ram_parts(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails)
         is_kept_for_mappings: mapped >= active,
         shared: if meminfo.shmem > rule.noise() { meminfo.shmem } else { 0 },
         in_ttm: ttm_pool::in_use(rule, meminfo, unaccounted, details),
-        all_mapped: beyond_code(rule.ram, meminfo.mapped),
+        gpu_active: meminfo.gpu_active.unwrap_or(0),
+        all_mapped: meminfo.mapped,
         ttm_pool: pool - slow_pool,
         ttm_pool_is_estimate: counted_pool.is_none(),
         maybe_ttm_pool: unaccounted.saturating_sub(pool),
