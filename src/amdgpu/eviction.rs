@@ -54,15 +54,16 @@ pub(super) fn ram_for_evicted(
     Some(Account::by_room(&RAM_FOR_EVICTED, owner, usable, obtainable, free).lacking(gap))
 }
 
-/// How much TTM could swap out at its limit, if that is enough to matter.
-fn could_be_swapped(ttm: &Account) -> Option<u64> {
+/// The largest buffer that TTM could swap out at its limit, if that is enough to matter.
+fn largest_swapped(facts: &AmdgpuFacts, ttm: &Account) -> Option<u64> {
     // It takes the oldest buffer, even a compute process's. KFD does not stop short of that, since it counts only its own.
-    Some(ttm.held() + ttm.evictable()).filter(|&bytes| bytes > NEGLIGIBLE / 2)
+    let used = ttm.held() + ttm.evictable();
+    (used > NEGLIGIBLE / 2).then(|| largest_evicted(used, facts))
 }
 
 /// The RAM with which TTM's limit can be reached and passed in safety. `None` if nothing would be swapped.
 pub(crate) fn ram_to_swap(facts: &AmdgpuFacts, ttm: &Account) -> Option<u64> {
-    let copy = largest_evicted(could_be_swapped(ttm)?, facts);
+    let copy = largest_swapped(facts, ttm)?;
     Some(ttm.obtainable().max(ttm.free().saturating_add(copy)))
 }
 
@@ -73,7 +74,7 @@ pub(super) fn ram_for_swapped(facts: &AmdgpuFacts, ttm: &Account) -> Option<Acco
     if ram >= ram_to_swap(facts, ttm)? {
         return None;
     }
-    let beside_copy = ram.saturating_sub(largest_evicted(could_be_swapped(ttm)?, facts));
+    let beside_copy = ram.saturating_sub(largest_swapped(facts, ttm)?);
     // Where the first page past the limit kills, the runtime's own buffers must not be that page.
     let free = if beside_copy < ttm.free() { ttm.free().saturating_sub(RUNTIME_NEEDS) } else { ttm.free() };
     Some(Account::by_room(&RAM_FOR_EVICTED, Owner::Machine, ttm.size(), beside_copy.max(free), free))
@@ -102,11 +103,13 @@ fn largest_evicted(evictable: u64, facts: &AmdgpuFacts) -> u64 {
 /// Command buffers lie in GTT, and KFD always brings its own buffers back (`amdgpu_amdkfd_gpuvm_restore_process_bos`).
 /// So where those fill GTT, every submission evicts some, and nothing is free however much VRAM is.
 pub(super) fn gtt_for_submissions(facts: &AmdgpuFacts, total: u64) -> Option<Account> {
+    if !gtt_may_have_overflowed(facts) {
+        return None;
+    }
     let profile = &facts.profile;
     let in_pool = listed_use(facts).filter(|_| profile.placement == Placement::Gtt).unwrap_or(0);
     // A buffer on its way out or back is in no counter, so what the processes ask for comes first.
     let wanted = facts.sample.unlisted.map_or(compute_gtt(facts), |unlisted| unlisted.all_gtt);
-    let is_filled = gtt_may_have_overflowed(facts)
-        && wanted.max(in_pool).saturating_add(RUNTIME_NEEDS) > gtt_capacity(profile);
+    let is_filled = wanted.max(in_pool).saturating_add(RUNTIME_NEEDS) > gtt_capacity(profile);
     is_filled.then(|| Account::by_room(&GTT_FOR_SUBMISSIONS, Owner::Gpu(profile.card), total, total, 0))
 }

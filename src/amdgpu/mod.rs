@@ -31,7 +31,7 @@ pub(crate) mod sample;
 pub(crate) mod settings;
 pub(crate) mod setup;
 pub(crate) mod topology;
+pub(crate) mod way;
 
 #[cfg(test)]
 mod rule_tests;
-pub(crate) mod way;
