@@ -2,8 +2,8 @@
 
 use super::{
     counters::{
-        NEGLIGIBLE, all_gtt_used, compute_gtt, gtt_capacity, gtt_may_have_overflowed, listed_use, moved_out,
-        noteworthy_use,
+        NEGLIGIBLE, all_gtt_used, gtt_capacity, gtt_may_have_overflowed, in_or_past_gtt, listed_use,
+        moved_out, noteworthy_use,
     },
     placement::Placement,
     sample::AmdgpuFacts,
@@ -109,7 +109,17 @@ pub(super) fn gtt_for_submissions(facts: &AmdgpuFacts, total: u64) -> Option<Acc
     let profile = &facts.profile;
     let in_pool = listed_use(facts).filter(|_| profile.placement == Placement::Gtt).unwrap_or(0);
     // A buffer on its way out or back is in no counter, so what the processes ask for comes first.
-    let wanted = facts.sample.unlisted.map_or(compute_gtt(facts), |unlisted| unlisted.all_gtt);
+    let wanted = match facts.sample.unlisted {
+        Ok(unlisted) => unlisted.all_gtt,
+        Err(Fault::NotRead | Fault::NotRecorded) => 0,
+        Err(_) => in_or_past_gtt(facts).saturating_add(may_be_in_flight(facts)),
+    };
     let is_filled = wanted.max(in_pool).saturating_add(RUNTIME_NEEDS) > gtt_capacity(profile);
     is_filled.then(|| Account::by_room(&GTT_FOR_SUBMISSIONS, Owner::Gpu(profile.card), total, total, 0))
+}
+
+/// The largest buffer that can be on its way out of GTT or back, on a kernel that does not count TTM's pages.
+fn may_be_in_flight(facts: &AmdgpuFacts) -> u64 {
+    let ram = facts.sample.ram.unwrap_or_default();
+    largest_evicted(ram.maybe_gpu_active.saturating_sub(all_gtt_used(facts).max(ram.in_ttm)), facts)
 }

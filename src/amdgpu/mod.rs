@@ -7,6 +7,7 @@ pub(crate) mod cards;
 pub(crate) mod driver;
 pub(crate) mod fdinfo;
 pub(crate) mod kfd;
+pub(crate) mod kfd_lock;
 pub(crate) mod kfd_use;
 pub(crate) mod names;
 pub(crate) mod poller;

@@ -198,11 +198,14 @@ fn an_apus_runtime_bounds_what_unseen_processes_have_pinned() {
 
 #[test]
 fn a_hidden_processs_buffer_on_its_way_back_still_fills_gtt() {
-    let free_beside = |gpu_active: u64| {
+    let free_beside = |ram: RamParts| {
         let mut facts = AmdgpuFacts { allocator: Allocator::Vulkan, ..idle(Placement::Gtt, 512) };
         (facts.sample.gtt_used, facts.sample.unlisted) = (Ok(GTT - 2000 * MIB), Err(Fault::Denied));
-        facts.sample.ram = Ok(RamParts { available: RAM - GTT, gpu_active, ..RamParts::default() });
+        facts.sample.ram = Ok(RamParts { available: RAM - GTT, ..ram });
         figures(&facts)[2]
     };
-    assert_eq!([GTT - 2000 * MIB, GTT].map(free_beside), [2504, 0]);
+    let counted = |gpu_active| free_beside(RamParts { gpu_active, ..RamParts::default() });
+    let uncounted = |maybe_gpu_active| free_beside(RamParts { maybe_gpu_active, ..RamParts::default() });
+    assert_eq!([GTT - 2000 * MIB, GTT].map(counted), [2504, 0]);
+    assert_eq!([GTT - 2000 * MIB, GTT].map(uncounted), [2504, 0]);
 }

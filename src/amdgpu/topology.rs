@@ -10,7 +10,7 @@ use crate::{
     error::Result,
     fact::{Fact, Fault},
     pci::PciAddress,
-    rocm::{access::HipAccess, answers::RuntimeAnswers, ordinals::Candidate},
+    rocm::{access::HipAccess, ordinals::Candidate},
     selector::only,
 };
 
@@ -95,7 +95,7 @@ pub(crate) fn number_partitions(nodes: &mut [Node]) {
 }
 
 /// KFD's nodes in its order, then the cards that it does not list.
-pub(crate) fn join(driver: &Driver, runtime: &RuntimeAnswers) -> Vec<Gpu> {
+pub(crate) fn join(driver: &Driver) -> Vec<Gpu> {
     let forbidden = |node: &Node| matches!(node.properties, Err(Fault::Forbidden));
     let nodes = || driver.nodes.iter().filter(|node| !forbidden(node));
     let card_at = |pci: PciAddress| driver.cards.iter().find(|card| card.pci == Some(pci));
@@ -113,11 +113,6 @@ pub(crate) fn join(driver: &Driver, runtime: &RuntimeAnswers) -> Vec<Gpu> {
         // A render node that gives EACCES fails the runtime's start, and so takes every device with it.
         _ => nodes().filter(|node| node.render_access == Err(Fault::Denied)).find_map(render_fault),
     };
-    let unbarred = if runtime.did_not_start() && has_lost_a_gpu(driver) {
-        HipAccess::KfdLocked
-    } else {
-        HipAccess::Open
-    };
     let mut gpus = Vec::with_capacity(owners.len());
     for (node, owner) in nodes().zip(&owners) {
         let card = owner.and_then(card_at).or(lone_card);
@@ -126,7 +121,7 @@ pub(crate) fn join(driver: &Driver, runtime: &RuntimeAnswers) -> Vec<Gpu> {
             card: card.cloned(),
             node: Some(node.clone()),
             siblings: owner.map_or(1, |_| owners.iter().filter(|other| *other == owner).count()),
-            access: barred.or_else(|| render_fault(node)).unwrap_or(unbarred),
+            access: barred.or_else(|| render_fault(node)).unwrap_or(HipAccess::Open),
         });
     }
     let access = match driver.topology {
@@ -138,12 +133,6 @@ pub(crate) fn join(driver: &Driver, runtime: &RuntimeAnswers) -> Vec<Gpu> {
         gpus.push(Gpu { pci: card.pci, card: Some(card.clone()), node: None, siblings: 1, access });
     }
     gpus
-}
-
-/// The topology's generation starts at 1, and rises with each node that comes or goes. Repartitioning does that too.
-fn has_lost_a_gpu(driver: &Driver) -> bool {
-    driver.generation.is_ok_and(|generation| generation > driver.nodes.len() as u64 + 1)
-        && driver.cards.iter().all(|card| card.compute_partition.is_none())
 }
 
 fn render_fault(node: &Node) -> Option<HipAccess> {

@@ -120,6 +120,8 @@ codes! {
         Warning SMALL_BAR = "small-bar";
         /// The kernel would disturb programs before it gave up some caches, so those are not free.
         Info SWAPS_FIRST = "swaps-first";
+        /// The kernel would disturb programs before it used free RAM that lies in small blocks.
+        Info RAM_FRAGMENTED = "ram-fragmented";
         /// Freed GPU pages in the kernel's pool count, though `MemAvailable` omits them.
         Info TTM_POOL = "ttm-pool";
         /// ZFS's cache counts as free, down to its minimum.

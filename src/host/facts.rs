@@ -34,7 +34,7 @@ pub(crate) struct HiddenHolders {
     pub ttm_pool_limit: Option<u64>,
     pub has_zfs: bool,
     pub has_zram: bool,
-    /// Another vendor's GPU driver, or a balloon.
+    /// Another vendor's GPU driver, VirtualBox's, or a balloon.
     pub has_others: bool,
 }
 
@@ -108,6 +108,8 @@ impl Meminfo {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct RamDetails {
     pub zones: Fact<Zones>,
+    /// Free RAM in small blocks.
+    pub fragments: Fact<u64>,
     pub holders: HiddenHolders,
     /// The files that the calling process has mapped.
     pub own_mapped: Fact<u64>,
@@ -125,6 +127,7 @@ impl RamDetails {
     pub fn of_zones_alone(zones: Fact<Zones>) -> Self {
         Self {
             zones,
+            fragments: Err(Fault::NotRead),
             holders: HiddenHolders::default(),
             own_mapped: Err(Fault::NotRead),
             largest_mapping: Err(Fault::NotRead),
@@ -141,7 +144,7 @@ impl RamDetails {
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct LargestMapping {
     pub files: u64,
-    /// The most that is surely no code.
+    /// The most that does not pass for code.
     pub data: u64,
 }
 
@@ -166,6 +169,8 @@ pub(crate) struct RamParts {
     pub available: u64,
     /// How much is still available when the kernel may start to swap.
     pub before_swap: u64,
+    /// The part of `available` that lies in small blocks, where the kernel would disturb programs before it used them.
+    pub fragmented: u64,
     /// The part of `available` that lies in CMA blocks.
     pub in_cma: u64,
     /// The size of those blocks, as far as it is known.
@@ -186,6 +191,8 @@ pub(crate) struct RamParts {
     pub in_ttm: u64,
     /// TTM's pages by the kernel's own count, or 0. A buffer on its way back into GTT shows only here.
     pub gpu_active: u64,
+    /// The most that they can be, where the kernel does not count them.
+    pub maybe_gpu_active: u64,
     /// All programs' mapped files and shared memory.
     pub all_mapped: u64,
     /// Beyond `available`: freed pages in TTM's pool.

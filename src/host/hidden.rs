@@ -15,8 +15,17 @@ use crate::{
 pub(crate) const ZFS_STATISTICS: &str = "/proc/spl/kstat/zfs/arcstats";
 
 /// Drivers that hold RAM which no line of `/proc/meminfo` shows.
-const OTHER_HOLDERS: [&str; 8] =
-    ["nvidia", "nouveau", "xe", "radeon", "virtio_balloon", "vmw_balloon", "hv_balloon", "xen_balloon"];
+const OTHER_HOLDERS: [&str; 9] = [
+    "nvidia",
+    "nouveau",
+    "xe",
+    "radeon",
+    "vboxdrv",
+    "virtio_balloon",
+    "vmw_balloon",
+    "hv_balloon",
+    "xen_balloon",
+];
 
 /// A balloon that is built into the kernel has no module, but its driver's folder lists the device.
 const VIRTIO_BALLOONS: &str = "/sys/bus/virtio/drivers/virtio_balloon";

@@ -2,6 +2,7 @@
 
 pub(crate) mod cgroup;
 pub(crate) mod facts;
+pub(crate) mod fragments;
 pub(crate) mod hidden;
 pub(crate) mod meminfo;
 mod page_cache;

@@ -5,10 +5,11 @@ use std::time::Duration;
 use super::{
     cgroup,
     facts::{Host, HostRam, LargestMapping, Meminfo, RamDetails, RamParts, Visibility, Zones},
+    fragments::read_fragments,
     hidden::{read_hidden_holders, read_zfs},
     meminfo,
     page_cache::{mapped_by_others, small_files},
-    ram::{of_node, ram_parts, usual_watermarks},
+    ram::{of_node, ram_parts, reclaim_disturbs, usual_watermarks},
     ram_rule::RamRule,
     ram_size::{host_total, meminfo_is_replaced},
     read::{MEMINFO, OWN_STATUS, node_path, read_line},
@@ -20,10 +21,11 @@ use super::{
 use crate::{
     fact::{Fact, Fault},
     files::{Files, PolledFile, parse, recent::Recent},
+    size::MIB,
 };
 
-/// Walking `/proc` takes milliseconds.
-const PROCESS_CHECK: Duration = Duration::from_secs(1);
+/// Walking `/proc` takes milliseconds, and counting free blocks locks the page allocator.
+const SLOW_CHECK: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(crate) struct HostPoller {
@@ -42,6 +44,8 @@ pub(crate) struct HostPoller {
     zones: Recent<Zones>,
     /// By how much is mapped in all.
     largest_mapping: Recent<LargestMapping, u64>,
+    /// By how much is free in all.
+    fragments: Recent<u64, u64>,
 }
 
 impl HostPoller {
@@ -61,14 +65,19 @@ impl HostPoller {
             nodes: host.numa_nodes.iter().map(node).collect(),
             gtt_counters: cards.map(counter).collect(),
             zones: Recent::for_good(),
-            largest_mapping: Recent::up_to(PROCESS_CHECK),
+            largest_mapping: Recent::up_to(SLOW_CHECK),
+            fragments: Recent::up_to(SLOW_CHECK),
         }
     }
 
     /// The other files are read only if meminfo alone does not show that `needed` bytes are free.
     pub fn ram_parts(&self, needed: u64) -> Fact<RamParts> {
         let meminfo = self.meminfo()?;
-        let details = RamDetails::of_zones_alone(self.zones(&meminfo)?);
+        let mut details = RamDetails::of_zones_alone(self.zones(&meminfo)?);
+        if reclaim_disturbs(&self.rule, &meminfo, &details) {
+            let read = || read_fragments(&self.files, self.page_size);
+            details.fragments = self.fragments.get(meminfo.free / (32 * MIB), read);
+        }
         let at_least = ram_parts(&self.rule, &meminfo, &details)?;
         if at_least.free_for_gtt() >= needed && !self.rule.has_pages_outside_gtt() {
             return Ok(at_least);

@@ -2,6 +2,7 @@
 
 use super::{
     facts::{Meminfo, RamDetails, RamParts, Zones},
+    fragments::fragmented,
     page_cache::{behind_mapped_files, has_mapped_file, working_set},
     ram_rule::RamRule,
     swap, ttm_pool,
@@ -11,8 +12,13 @@ use crate::{
     size::{MIB, near},
 };
 
-/// TTM asks for huge pages, so where RAM is fragmented the kernel starts to swap about this far above its watermark.
+/// Large blocks run out before the last free pages do, so the kernel starts to swap about this far above its watermark.
 const EARLY_SWAP: u64 = 64 * MIB;
+
+/// Whether the kernel, once it starts to reclaim, may swap programs out or take their mapped files.
+pub(super) fn reclaim_disturbs(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails) -> bool {
+    swap::has_room(meminfo, details.swap) || has_mapped_file(rule.ram, meminfo, details)
+}
 
 /// Details other than the zones that were not read leave the result too low, never too high.
 pub(crate) fn ram_parts(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails) -> Fact<RamParts> {
@@ -26,10 +32,9 @@ pub(crate) fn ram_parts(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails)
     let unaccounted = ttm_pool::unaccounted(rule, meminfo, details).unwrap_or(0).min(unavailable - zfs);
     let pool = counted_pool.unwrap_or_else(|| ttm_pool::estimate(rule, meminfo, unaccounted, details));
 
-    // ZFS's cache shrinks slowly, and so does TTM's pool in kernels too old to count it. Meanwhile the kernel swaps
-    // programs out, and takes their mapped files.
+    // ZFS's cache shrinks slowly, and so does TTM's pool in kernels too old to count it. Meanwhile the kernel reclaims.
     let may_swap = swap::has_room(meminfo, details.swap);
-    let would_disturb = may_swap || has_mapped_file(rule.ram, meminfo, details);
+    let would_disturb = reclaim_disturbs(rule, meminfo, details);
     let slow_zfs = if would_disturb { zfs } else { 0 };
     let slow_pool = if would_disturb && meminfo.gpu_reclaim.is_none() { pool } else { 0 };
     // It also swaps before it drops cache that is dirty or was used lately.
@@ -45,6 +50,7 @@ pub(crate) fn ram_parts(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails)
     Ok(RamParts {
         available,
         before_swap: if may_swap { EARLY_SWAP } else { 0 },
+        fragmented: if would_disturb { fragmented(meminfo, available, details.fragments) } else { 0 },
         in_cma,
         cma_size,
         cma_fault,
@@ -55,6 +61,7 @@ pub(crate) fn ram_parts(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails)
         shared: if meminfo.shmem > rule.noise() { meminfo.shmem } else { 0 },
         in_ttm: ttm_pool::in_use(rule, meminfo, unaccounted, details),
         gpu_active: meminfo.gpu_active.unwrap_or(0),
+        maybe_gpu_active: ttm_pool::at_most_active(rule, meminfo),
         all_mapped: meminfo.mapped,
         ttm_pool: pool - slow_pool,
         ttm_pool_is_estimate: counted_pool.is_none(),
@@ -119,7 +126,7 @@ impl RamParts {
     }
 
     pub fn free_for_gtt(&self) -> u64 {
-        self.undisturbing().saturating_sub(self.before_swap)
+        self.undisturbing().saturating_sub(self.before_swap + self.fragmented)
     }
 
     pub fn obtainable_for_gtt(&self) -> u64 {

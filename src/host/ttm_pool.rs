@@ -49,6 +49,12 @@ pub(super) fn in_use(rule: &RamRule, meminfo: &Meminfo, unaccounted: u64, detail
     counted.unwrap_or(unaccounted.saturating_add(details.gtt_used.unwrap_or(0))).min(limit)
 }
 
+/// Without a counter of the pages that TTM has in use, they may be all the RAM that nothing accounts for.
+pub(super) fn at_most_active(rule: &RamRule, meminfo: &Meminfo) -> u64 {
+    let unaccounted = meminfo.unaccounted.filter(|_| meminfo.gpu_active.unwrap_or(0) == 0);
+    unaccounted.unwrap_or(0).saturating_sub(rule.page_structures)
+}
+
 /// The pool is the RAM that nothing accounts for, unless something else may hold that.
 pub(super) fn estimate(rule: &RamRule, meminfo: &Meminfo, unaccounted: u64, details: &RamDetails) -> u64 {
     let pushed_out =

@@ -73,8 +73,8 @@ impl HipAccess {
             ),
             Self::NotInKfd => ("amdgpu drives it but KFD does not list it".to_owned(), NOT_IN_KFD),
             Self::KfdLocked => (
-                "the runtime did not start, and some kernels lock KFD for good once a GPU was unbound or unplugged, as one was here".to_owned(),
-                "Restart the machine.",
+                "a GPU was unbound or unplugged here, which before Linux 7.0 locks KFD for good, and no runtime has started to show otherwise".to_owned(),
+                "Restart the machine. If HIP works all the same, start it before amdmem reads the device, or pass --start-runtime.",
             ),
             Self::NodeForbidden => ("a device cgroup denies its KFD node".to_owned(), CONTAINER),
             Self::Kfd(fault) => device_node("/dev/kfd", fault),

@@ -24,6 +24,10 @@ impl RuntimeAnswers {
         self.hip_failure().is_some_and(|cause| cause.starts_with(NO_LIBRARY))
     }
 
+    pub(crate) fn has_started(&self) -> bool {
+        self.agents().is_some() || self.hip().is_some()
+    }
+
     /// Whether HIP was loaded and found no GPU, because HSA below it did not start.
     pub(crate) fn did_not_start(&self) -> bool {
         self.hsa.is_none() && self.hip_failure().is_some_and(|cause| cause.starts_with("hipGetDeviceCount"))

@@ -11,6 +11,7 @@ use crate::{
     host::{
         cgroup,
         facts::{TTM_MODULES, Visibility},
+        fragments::BUDDYINFO,
         hidden::{ZFS_STATISTICS, read_hidden_holders},
         parameters::{COMMAND_LINE, OS_RELEASE},
         read::{MEMINFO, MOUNTINFO, OWN_STATUS, read_numa_nodes},
@@ -25,9 +26,10 @@ use crate::{
     size::MIB,
 };
 
-const HOST_FILES: [&str; 10] = [
+const HOST_FILES: [&str; 11] = [
     MEMINFO,
     SWAPS,
+    BUDDYINFO,
     ZONEINFO,
     MOUNTINFO,
     OS_RELEASE,

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::document::Contents;
 use crate::{
-    error::Result, fact::Fault, files::this_process::is_kernel_thread, host::resident::MAPPING_LINES,
+    error::Result,
+    fact::Fault,
+    files::this_process::is_kernel_thread,
+    host::resident::{MAPPING_LINES, data_file_size},
     rocm::kfd_processes::PROCESSES,
 };
 
@@ -51,7 +54,12 @@ pub(super) fn redact(files: &mut Contents) {
                 let is_kept = |line: &&str| MAPPING_LINES.iter().any(|key| line.starts_with(key));
                 *text = text.split_inclusive('\n').filter(is_kept).collect()
             }
-            (None, _) => return file == "statm",
+            // The paths and addresses are private, and only the sum counts.
+            (None, Ok(text)) if file == "maps" => {
+                let size = text.lines().filter_map(data_file_size).fold(0, u64::saturating_add);
+                *text = format!("0-{size:x} /files\n")
+            }
+            (None, _) => return file == "statm" || file == "maps",
         }
         true
     });

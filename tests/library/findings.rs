@@ -1,6 +1,6 @@
 //! Programs match on the codes, so each kind of machine must give exactly its own.
 
-use amdmem::{Machine, Snapshot};
+use amdmem::{Allocator, Machine, Snapshot};
 use amdmem_sim::{Description, Gpu, Redirect, machines::*};
 use serde_json::json;
 
@@ -48,16 +48,21 @@ fn memory_that_no_partition_lists_is_held_on_each() {
 }
 
 #[test]
-fn hip_has_no_figures_where_it_did_not_start_after_a_gpu_was_removed() {
-    let reading = |generation: &str, failure: serde_json::Value| {
-        let mut snapshot = Root::new(&machine(64 * GIB, [card()])).snapshot();
+fn hip_has_no_figures_where_removing_a_gpu_may_have_locked_kfd() {
+    let is_locked = |release: &str, generation: &str, hip: serde_json::Value| {
+        let description = Description { kernel: Some(release.into()), ..machine(64 * GIB, [card()]) };
+        let mut snapshot = Root::new(&description).snapshot();
         snapshot["files"]["/sys/class/kfd/kfd/topology/generation_id"] = json!({ "Ok": generation });
-        snapshot["answers"]["runtime"]["hip"] = failure;
-        replay(&snapshot).devices()[0].memory().map_err(|error| error.to_string())
+        snapshot["answers"]["runtime"]["hip"] = hip;
+        let device = replay(&snapshot).devices()[0].clone();
+        assert!(device.memory_for(Allocator::Vulkan).is_ok());
+        device.memory().is_err_and(|error| error.to_string().contains("unbound or unplugged"))
     };
-    let failure = json!({ "Err": "hipGetDeviceCount: HIP sees no device (error 100)" });
-    assert!(reading("4", failure.clone()).unwrap_err().contains("unbound or unplugged"));
-    assert!(reading("2", failure).is_ok() && reading("4", json!(null)).is_ok());
+    let failed = || json!({ "Err": "hipGetDeviceCount: HIP sees no device (error 100)" });
+    let started = json!({ "Ok": { "version": null, "devices": [] } });
+    assert_eq!([is_locked("7.3.0", "4", failed()), is_locked("7.3.0", "4", json!(null))], [true, false]);
+    assert_eq!([is_locked("6.19.0", "4", json!(null)), is_locked("6.19.0", "4", started)], [true, false]);
+    assert!(!is_locked("6.19.0", "2", failed()));
 }
 
 #[test]

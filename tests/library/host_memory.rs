@@ -1,6 +1,6 @@
 //! The RAM that a GPU can have: `MemAvailable`, corrected in both directions.
 
-use std::fs;
+use std::{fs, os::unix::fs::symlink};
 
 use amdmem::{DeviceMemory, Plan};
 use amdmem_sim::{Cma, Description, Gpu, Kernel, Kind, Power, ZfsArc, machines::*};
@@ -9,7 +9,7 @@ use proptest::{option, prelude::*, sample::select};
 use crate::{
     file_faults::DAMAGES,
     machines::part,
-    support::{Root, assert_consistent, for_all, judge_obtainable, warnings_of},
+    support::{Root, assert_consistent, for_all, judge_obtainable, replay, warnings_of},
 };
 
 /// Judges device 0, from files and beside a runtime, and gives the reading from files.
@@ -246,12 +246,14 @@ fn a_cgroup_limit_set_after_opening_bounds_the_hosts_part_of_a_plan() {
 }
 
 #[test]
-fn another_vendors_driver_that_loads_later_ends_the_estimate_of_ttms_pool() {
-    let root = Root::new(&on_linux("6.12.0", Description { ttm_pool: 60 * GIB, ..strix_halo(20 * GIB) }));
-    let device = root.open().device(0).unwrap();
-    assert!(device.free().unwrap() > 77 * GIB);
-    root.write("sys/module/nvidia/version", "580\n");
-    assert_eq!(device.free(), Ok(20 * GIB));
+fn a_driver_that_holds_ram_and_loads_later_ends_the_estimate_of_ttms_pool() {
+    for module in ["nvidia", "vboxdrv"] {
+        let root = Root::new(&on_linux("6.12.0", Description { ttm_pool: 60 * GIB, ..strix_halo(20 * GIB) }));
+        let device = root.open().device(0).unwrap();
+        assert!(device.free().unwrap() > 77 * GIB);
+        root.write(&format!("sys/module/{module}/version"), "1\n");
+        assert_eq!(device.free(), Ok(20 * GIB));
+    }
 }
 
 #[test]
@@ -297,6 +299,59 @@ fn while_swap_has_room_cache_that_is_dirty_or_was_used_lately_is_only_obtainable
     assert_eq!(figures("/dev/sda2", 0), (10240 - 64, 46, true));
     assert_eq!(figures("/dev/zram0", 0), (10240 - 64, 40, true));
     assert_eq!(figures("/dev/sda2", 8), (40960, 40, false));
+}
+
+#[test]
+fn while_swap_has_room_free_ram_in_small_blocks_is_only_obtainable() {
+    let root = Root::new(&strix_halo(40 * GIB));
+    let lines =
+        [("MemTotal", 125), ("MemFree", 41), ("MemAvailable", 40), ("Inactive(file)", 0), ("SwapTotal", 8)];
+    root.write("proc/meminfo", lines.map(|(key, gib)| format!("{key}: {} kB\n", gib << 20)).concat());
+    let figures = |buddyinfo: &str, swap_used: u64| {
+        root.write("proc/buddyinfo", buddyinfo);
+        root.write(
+            "proc/swaps",
+            format!("Filename Type Size Used Priority\n/dev/zram0 partition 8 {swap_used} -2\n"),
+        );
+        let memory = root.open().devices()[0].memory().unwrap();
+        let says_why = memory.findings().iter().any(|finding| finding.code() == "ram-fragmented");
+        (memory.free() / MIB, memory.obtainable() / GIB, says_why)
+    };
+    // 1 GiB in single pages, 10 in blocks of 2 MiB, and 30 in the largest blocks. One GiB serves as the reserve.
+    let zones = "Node 0, zone  DMA32  262144 0 0 0 0 0 0 0 0 0 0 \nNode 0, zone Normal 0 0 0 0 0 0 0 0 0 5120 7680 \n";
+    assert_eq!(figures(zones, 0), (30 * 1024 - 64, 40, true));
+    assert_eq!(figures(zones, 8), (40 * 1024, 40, false));
+    assert_eq!(figures("Node 0, zone Normal many 0\n", 0), (0, 40, true));
+}
+
+#[test]
+fn a_compute_processs_libraries_hide_no_mapped_file() {
+    let root = Root::new(&on_linux("6.12.0", machine(32 * GIB, [apu(512 * MIB)])));
+    let lines = [
+        ("MemTotal", 32),
+        ("MemFree", 4),
+        ("MemAvailable", 14),
+        ("Inactive(file)", 10),
+        ("Cached", 10),
+        ("Mapped", 1),
+    ];
+    root.write("proc/meminfo", lines.map(|(key, gib)| format!("{key}: {} kB\n", gib << 20)).concat());
+    let _ = fs::rename(root.path("proc/self"), root.path("proc/5"));
+    symlink("5", root.path("proc/self")).unwrap();
+    root.write("sys/class/kfd/kfd/proc/77/pasid", "1\n");
+    root.write("proc/77/statm", "900000 262144 262144\n");
+    root.write("proc/77/status", "RssFile:\t1048576 kB\nVmExe:\t64 kB\nVmLib:\t2097152 kB\n");
+    let free_beside = |path: &str| {
+        root.write("proc/77/maps", format!("7f0000000000-7f0020000000 r--s 00000000 08:02 12    {path}\n"));
+        let snapshot = root.snapshot();
+        assert!(!snapshot.to_string().contains(path) && !snapshot.to_string().contains("7f002"));
+        let free = root.open().devices()[0].memory().unwrap().free();
+        assert_eq!(replay(&snapshot).devices()[0].memory().unwrap().free(), free);
+        free / GIB
+    };
+    let paths =
+        ["/home/a b/model.gguf", "/venv/libtorch_hip.so", "/usr/lib/locale/locale-archive", "/dev/shm/x"];
+    assert_eq!(paths.map(free_beside), [4, 13, 13, 13]);
 }
 
 #[test]

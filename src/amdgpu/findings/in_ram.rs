@@ -51,6 +51,16 @@ pub(super) fn ram_findings(facts: &AmdgpuFacts, route: &Route, findings: &mut Ve
         findings
             .push(Finding::new(codes::SWAPS_FIRST, message).values(raw, figures.free).with_remedy(remedy));
     }
+    let raw = with_ram(counted + ram.fragmented);
+    if moves_free(raw) {
+        let message = format!(
+            "Up to {} of free RAM lie in small blocks; the kernel swaps programs out or takes their mapped files before it gives those to a GPU, so they are obtainable and not free.",
+            Size(ram.fragmented)
+        );
+        let remedy = "Plan with obtainable if other programs may be slowed down, or join the blocks with: echo 1 | sudo tee /proc/sys/vm/compact_memory";
+        findings
+            .push(Finding::new(codes::RAM_FRAGMENTED, message).values(raw, figures.free).with_remedy(remedy));
+    }
     let raw = with_ram(counted.saturating_sub(ram.ttm_pool));
     if moves_free(raw) {
         let about = if ram.ttm_pool_is_estimate { "An estimated " } else { "" };

@@ -7,6 +7,7 @@ use crate::{
     amdgpu::{
         cards,
         facts::Driver,
+        kfd_lock::bar_if_locked,
         machine_limits::MachineLimits,
         placement::{choose_placement, is_apu_chip},
         poller::AmdgpuDevice,
@@ -20,7 +21,8 @@ use crate::{
 };
 
 pub(super) fn list(files: &Files, driver: &Driver, host: &Host, runtime: &RuntimeAnswers) -> Vec<Listed> {
-    let gpus = topology::join(driver, runtime);
+    let mut gpus = topology::join(driver);
+    bar_if_locked(&mut gpus, files, driver, runtime);
     let limits = MachineLimits::new(&gpus, &driver.cards, host);
     let in_ram = gpus.iter().filter(|gpu| choose_placement(gpu, host).draws_on_host());
     let nodes_in_ram: Arc<[u32]> = in_ram.filter_map(|gpu| gpu.gpu_id().ok()).collect();

@@ -158,6 +158,7 @@ fn for_device(device: &Device, advice: &Advice, needed: u64, fit: &Fit, fits_els
         codes::CMA,
         codes::MAPPED_FILES,
         codes::SWAPS_FIRST,
+        codes::RAM_FRAGMENTED,
         codes::COMMIT_LIMIT,
         codes::USER_CAP,
         codes::DMEM_CGROUP,

@@ -57,16 +57,17 @@ fn kfd_kind(kind: scenes::Kind) -> Option<Kind> {
 }
 
 /// The simulator has no Vulkan, no swap on a disk, and no driver that is unbound or whose limit changes while it runs.
-/// Nor does it have dirty files, or keep buffers where a program that has left has pushed them.
+/// Nor does it have dirty files or fragments, refuse a neighbour, or keep buffers where a program that has left has
+/// pushed them.
 fn can_be_simulated(scene: &scenes::Scene) -> bool {
     let kinds = scene.caller.first.iter().map(|part| part.kind).chain([scene.caller.fills]);
     let is_beyond_it = |step: &Step| match step {
         Step::Unbind | Step::Bind | Step::PagesLimit { .. } | Step::Swap { .. } => true,
-        Step::Hold { kind, .. } => *kind == scenes::Kind::DirtyFile,
+        Step::Hold { kind, .. } => matches!(kind, scenes::Kind::DirtyFile | scenes::Kind::ScatteredRam),
         Step::Release { kind, .. } => matches!(kind, scenes::Kind::GraphicsVram | scenes::Kind::GraphicsGtt),
         _ => false,
     };
-    kinds.map(kfd_kind).all(|kind| kind.is_some()) && !scene.steps.iter().any(is_beyond_it)
+    kinds.map(kfd_kind).all(|kind| kind.is_some()) && !scene.drawn && !scene.steps.iter().any(is_beyond_it)
 }
 
 fn describe(

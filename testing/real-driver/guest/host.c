@@ -1,4 +1,5 @@
-// The memory of a program that does not use the GPU: "ram", "swapped-ram", "mapped-file", "dirty-file" or "pipes".
+// The memory of a program that does not use the GPU: "ram", "swapped-ram", "scattered-ram", "mapped-file",
+// "dirty-file" or "pipes".
 #define _GNU_SOURCE
 #include "allocator.h"
 
@@ -44,7 +45,22 @@ static void fill_with_noise(uint64_t *words, uint64_t count) {
     }
 }
 
+// Takes twice as much in small pages and gives every other piece back, so the free RAM between them is in fragments.
+static enum answer take_scattered(uint64_t bytes) {
+    const uint64_t piece = 64 << 10;
+    char *memory = mmap(NULL, 2 * bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED || madvise(memory, 2 * bytes, MADV_NOHUGEPAGE))
+        return REFUSED;
+    for (uint64_t at = 0; at < 2 * bytes; at += 4096)
+        ((volatile char *)memory)[at] = 1;
+    for (uint64_t at = 0; at < 2 * bytes; at += 2 * piece)
+        madvise(memory + at, piece, MADV_DONTNEED);
+    return GRANTED;
+}
+
 enum answer take(uint64_t bytes) {
+    if (!strcmp(chosen, "scattered-ram"))
+        return take_scattered(bytes);
     if (!strcmp(chosen, "mapped-file"))
         return map_model(bytes) == MAP_FAILED ? REFUSED : GRANTED;
     if (disk >= 0 || !strcmp(chosen, "pipes"))

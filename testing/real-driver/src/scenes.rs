@@ -153,6 +153,8 @@ pub enum Kind {
     Ram,
     /// Incompressible RAM that is pushed to swap.
     SwappedRam,
+    /// RAM in small pieces, with as much free RAM between those of each buffer.
+    ScatteredRam,
     MappedFile,
     /// Page cache that is not yet written to its disk.
     DirtyFile,

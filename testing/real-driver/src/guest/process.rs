@@ -57,6 +57,7 @@ impl Allocator {
             Kind::Vulkan => "/allocators/vulkan",
             Kind::Ram
             | Kind::SwappedRam
+            | Kind::ScatteredRam
             | Kind::MappedFile
             | Kind::DirtyFile
             | Kind::Pipes
