@@ -1,11 +1,7 @@
 //! The rows that come of pushing others' buffers out.
 
 use super::{
-    counters::{
-        NEGLIGIBLE, all_gtt_used, gtt_capacity, gtt_may_have_overflowed, in_or_past_gtt, listed_use,
-        moved_out, noteworthy_use,
-    },
-    placement::Placement,
+    counters::{NEGLIGIBLE, all_gtt_used, moved_out, noteworthy_use},
     sample::AmdgpuFacts,
 };
 use crate::{
@@ -21,11 +17,9 @@ use crate::{
 
 pub(crate) const RAM_FOR_EVICTED: Resource =
     Resource::new(Limit::HostMemory, "RAM for evicted buffers", Scope::Host);
-pub(crate) const GTT_FOR_SUBMISSIONS: Resource =
-    Resource::new(Limit::Gtt, "GTT for submissions", Scope::Pool);
 
 /// The GTT that a runtime takes for itself as it works: page tables, signals and command buffers.
-const RUNTIME_NEEDS: u64 = 32 * MIB;
+pub(super) const RUNTIME_NEEDS: u64 = 32 * MIB;
 
 /// How much an allocation could evict from the rows so far, if that is enough to matter.
 pub(crate) fn could_be_evicted(route: &Route) -> Option<u64> {
@@ -96,30 +90,6 @@ pub(crate) fn ram_to_evict(evictable: u64, facts: &AmdgpuFacts) -> u64 {
 }
 
 /// A graphics buffer is smaller than GTT (`amdgpu_bo_validate_size`), and Mesa makes none above 4 GiB.
-fn largest_evicted(evictable: u64, facts: &AmdgpuFacts) -> u64 {
+pub(super) fn largest_evicted(evictable: u64, facts: &AmdgpuFacts) -> u64 {
     evictable.min(facts.profile.gtt.unwrap_or(u64::MAX)).min(4 * GIB)
-}
-
-/// Command buffers lie in GTT, and KFD always brings its own buffers back (`amdgpu_amdkfd_gpuvm_restore_process_bos`).
-/// So where those fill GTT, every submission evicts some, and nothing is free however much VRAM is.
-pub(super) fn gtt_for_submissions(facts: &AmdgpuFacts, total: u64) -> Option<Account> {
-    if !gtt_may_have_overflowed(facts) {
-        return None;
-    }
-    let profile = &facts.profile;
-    let in_pool = listed_use(facts).filter(|_| profile.placement == Placement::Gtt).unwrap_or(0);
-    // A buffer on its way out or back is in no counter, so what the processes ask for comes first.
-    let wanted = match facts.sample.unlisted {
-        Ok(unlisted) => unlisted.all_gtt,
-        Err(Fault::NotRead | Fault::NotRecorded) => 0,
-        Err(_) => in_or_past_gtt(facts).saturating_add(may_be_in_flight(facts)),
-    };
-    let is_filled = wanted.max(in_pool).saturating_add(RUNTIME_NEEDS) > gtt_capacity(profile);
-    is_filled.then(|| Account::by_room(&GTT_FOR_SUBMISSIONS, Owner::Gpu(profile.card), total, total, 0))
-}
-
-/// The largest buffer that can be on its way out of GTT or back, on a kernel that does not count TTM's pages.
-fn may_be_in_flight(facts: &AmdgpuFacts) -> u64 {
-    let ram = facts.sample.ram.unwrap_or_default();
-    largest_evicted(ram.maybe_gpu_active.saturating_sub(all_gtt_used(facts).max(ram.in_ttm)), facts)
 }

@@ -31,6 +31,7 @@ pub(crate) mod rows;
 pub(crate) mod sample;
 pub(crate) mod settings;
 pub(crate) mod setup;
+mod submissions;
 pub(crate) mod topology;
 pub(crate) mod way;
 

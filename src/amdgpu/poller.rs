@@ -19,6 +19,7 @@ use super::{
     routes::build_route,
     rows::{Row, TTM, gtt_is_below_kfds_limit, kfd_ram},
     sample::{AmdgpuFacts, AmdgpuSample, KfdRamUse, KfdUse, Power, RuntimeSample, UnlistedUse},
+    submissions::needs_room_in_gtt,
     topology::Gpu,
 };
 use crate::{
@@ -259,6 +260,7 @@ impl AmdgpuPoller {
                     read_ram(facts, needed);
                 }
             }
+            Row::GttForSubmissions if !needs_room_in_gtt(facts) => {}
             Row::GttForSubmissions => {
                 self.read_gtt(facts);
                 if gtt_may_have_overflowed(facts) {

@@ -24,9 +24,9 @@ type Layout = &'static [(Stage, &'static [Row])];
 pub(crate) fn layout(facts: &AmdgpuFacts) -> Layout {
     use {Row::*, Stage::*};
     match (way(facts), facts.profile.placement) {
-        (Way::Kfd, Placement::Vram) => &[(All, &[Vram, KfdDevice, RamForEvicted, Dmem])],
+        (Way::Kfd, Placement::Vram) => &[(All, &[Vram, KfdDevice, RamForEvicted, Dmem, GttForSubmissions])],
         (Way::Kfd, Placement::Partition) => {
-            &[(All, &[KfdDevice, MemoryPartition, Vram, RamForEvicted, Dmem])]
+            &[(All, &[KfdDevice, MemoryPartition, Vram, RamForEvicted, Dmem, GttForSubmissions])]
         }
         (Way::Kfd, Placement::Gtt) => {
             &[(All, &[Gtt, Ttm, KfdDevice, RamForSwapped, Ram, RamOutsideCma, KfdRam])]
@@ -46,7 +46,7 @@ pub(crate) fn layout(facts: &AmdgpuFacts) -> Layout {
         ],
         (Way::Radv, _) => &[(All, &[Vram, Dmem, GttForSubmissions])],
         // KFD charges them to its limit on RAM alone (`amdgpu_amdkfd_reserve_mem_limit`), so all GPUs share them.
-        (Way::OwnPages, _) => &[(All, &[KfdRam, Ram, MemoryCgroup])],
+        (Way::OwnPages, _) => &[(All, &[KfdRam, Ram, MemoryCgroup, GttForSubmissions])],
     }
 }
 

@@ -9,10 +9,11 @@ use super::{
         listed_use, moved_out, noteworthy_use, other_cards_gtt, pinned_is_unknown, pool_counter,
         runtime_available, vram_counter, vram_used,
     },
-    eviction::{gtt_for_submissions, ram_for_evicted, ram_for_swapped},
+    eviction::{ram_for_evicted, ram_for_swapped},
     placement::Placement,
     profile::AmdgpuProfile,
     sample::{AmdgpuFacts, KfdRamUse, KfdUse},
+    submissions::gtt_for_submissions,
     way::{Way, way},
 };
 use crate::{

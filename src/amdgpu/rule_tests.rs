@@ -188,6 +188,19 @@ fn nothing_is_free_for_vulkan_where_compute_processes_fill_gtt() {
 }
 
 #[test]
+fn compute_processes_crowd_out_hip_only_where_gtt_is_below_ttms_limit() {
+    let free = |allocator: Allocator, gtt: u64| {
+        let mut facts = AmdgpuFacts { allocator, ..idle(Placement::Vram, 8008) };
+        (facts.profile.gtt, facts.sample.gtt_used) = (Ok(gtt), Ok(gtt - 100 * MIB));
+        facts.sample.unlisted = Ok(UnlistedUse { all_gtt: gtt, ..UnlistedUse::default() });
+        figures(&facts)[2]
+    };
+    for allocator in [Allocator::Hip, Allocator::Pinned, Allocator::Managed] {
+        assert!(free(allocator, GTT / 2) == 0 && free(allocator, GTT) > 0, "{allocator}");
+    }
+}
+
+#[test]
 fn an_apus_runtime_bounds_what_unseen_processes_have_pinned() {
     let mut facts = AmdgpuFacts { allocator: Allocator::Pinned, ..idle(Placement::Gtt, 512) };
     facts.sample.kfd_ram_use = Ok(KfdRamUse { buffers: 0, anonymous: Ok(25_000 * MIB), files: 0 });

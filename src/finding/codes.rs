@@ -80,7 +80,7 @@ codes! {
         Info GRAPHICS_USE = "graphics-use";
         /// Compute processes hold more than is in VRAM, so some have been pushed out.
         Warning COMPUTE_EVICTED = "compute-evicted";
-        /// Compute processes have filled GTT, so any Vulkan submission would evict their buffers.
+        /// Compute processes have filled GTT, so any other work on the GPU would evict their buffers.
         Warning GTT_FILLED = "gtt-filled";
         /// KFD and amdgpu disagree on a card's size. The smaller counts.
         Warning KFD_BANK_MISMATCH = "kfd-bank-mismatch";

@@ -8,12 +8,12 @@ use crate::{
     allocator::Allocator,
     amdgpu::{
         counters::{compute_use, noteworthy_use, runtime_available, unlisted_use, vram_used},
-        eviction::GTT_FOR_SUBMISSIONS,
         placement::Placement,
         remedies,
         routes::{idle_usable, takes_ram},
         rows::{KFD_RAM, VRAM},
         sample::AmdgpuFacts,
+        submissions::GTT_FOR_SUBMISSIONS,
         way::{Way, way},
     },
     finding::{Finding, codes},
@@ -31,6 +31,7 @@ use crate::{
 /// `route` is without the user's caps.
 pub(crate) fn amdgpu_findings(facts: &AmdgpuFacts, route: &Route, context: &Context) -> Vec<Finding> {
     let mut findings = amdgpu_doubts(facts, route);
+    findings.extend(gtt_filled(route));
     match (facts.allocator, way(facts)) {
         (Allocator::Hip, _) => for_hip(facts, route, context, &mut findings),
         (_, Way::Radv) => for_vulkan(facts, route, &mut findings),
@@ -68,13 +69,15 @@ fn for_hip(facts: &AmdgpuFacts, route: &Route, context: &Context, findings: &mut
     remedies::attach(&facts.profile, &changes, findings);
 }
 
+fn gtt_filled(route: &Route) -> Option<Finding> {
+    route.row(&GTT_FOR_SUBMISSIONS)?;
+    let message = "Compute processes may have filled GTT, where every program keeps its commands for the GPU, so any work would evict their buffers and nothing is free.";
+    let otherwise = route.only(|row| *row.resource != GTT_FOR_SUBMISSIONS).figures().free;
+    let remedy = "End one of them; amdmem holders lists them.";
+    Some(Finding::new(codes::GTT_FILLED, message).values(otherwise, 0).with_remedy(remedy))
+}
+
 fn for_vulkan(facts: &AmdgpuFacts, route: &Route, findings: &mut Vec<Finding>) {
-    if route.row(&GTT_FOR_SUBMISSIONS).is_some() {
-        let message = "Compute processes may have filled GTT, where Vulkan keeps its commands, so every submission would evict their buffers and nothing is free.";
-        let otherwise = route.only(|row| *row.resource != GTT_FOR_SUBMISSIONS).figures().free;
-        let remedy = "End one of them; amdmem holders lists them.";
-        findings.push(Finding::new(codes::GTT_FILLED, message).values(otherwise, 0).with_remedy(remedy));
-    }
     if !facts.profile.integrated {
         findings.extend(hardware::small_bar(&facts.profile));
         return in_ram::sleep_findings(facts, route, findings);

@@ -56,10 +56,25 @@ fn kfd_kind(kind: scenes::Kind) -> Option<Kind> {
     }
 }
 
+/// The last value wins, and -1 is the default.
+fn parameter(machine: &scenes::Machine, name: &str) -> Option<u64> {
+    machine.parameters.iter().rev().find_map(|word| word.strip_prefix(name))?.parse().ok()
+}
+
 /// The simulator has no Vulkan, no swap on a disk, and no driver that is unbound or whose limit changes while it runs.
-/// Nor does it have dirty files or fragments, refuse a neighbour, or keep buffers where a program that has left has
-/// pushed them.
-fn can_be_simulated(scene: &scenes::Scene) -> bool {
+/// Nor does it have dirty files or fragments, refuse a neighbour, overfill GTT, or keep buffers where a program that has
+/// left has pushed them.
+fn can_be_simulated(Recording { machine, scene, .. }: &Recording) -> bool {
+    let in_gtt = |step: &Step| match *step {
+        Step::Hold { kind: scenes::Kind::ComputeHost, mib, .. } => mib,
+        _ => 0,
+    };
+    if scene.drawn
+        || parameter(machine, "amdgpu.gttsize=")
+            .is_some_and(|gtt| scene.steps.iter().map(in_gtt).sum::<u64>() > gtt)
+    {
+        return false;
+    }
     let kinds = scene.caller.first.iter().map(|part| part.kind).chain([scene.caller.fills]);
     let is_beyond_it = |step: &Step| match step {
         Step::Unbind | Step::Bind | Step::PagesLimit { .. } | Step::Swap { .. } => true,
@@ -67,17 +82,14 @@ fn can_be_simulated(scene: &scenes::Scene) -> bool {
         Step::Release { kind, .. } => matches!(kind, scenes::Kind::GraphicsVram | scenes::Kind::GraphicsGtt),
         _ => false,
     };
-    kinds.map(kfd_kind).all(|kind| kind.is_some()) && !scene.drawn && !scene.steps.iter().any(is_beyond_it)
+    kinds.map(kfd_kind).all(|kind| kind.is_some()) && !scene.steps.iter().any(is_beyond_it)
 }
 
 fn describe(
     Recording { machine, scene, outcome, kernel, .. }: &Recording,
     recorded: &Recorded,
 ) -> Description {
-    // The last value wins, and -1 is the default.
-    let parameter = |name: &str| {
-        machine.parameters.iter().rev().find_map(|word| word.strip_prefix(name))?.parse::<u64>().ok()
-    };
+    let parameter = |name| parameter(machine, name);
     let held = |wanted: &[scenes::Kind], on: usize| -> u64 {
         let size = |step: &Step| match *step {
             Step::Hold { kind, mib, gpu, .. } if wanted.contains(&kind) && gpu == on => mib * MIB,
@@ -209,7 +221,7 @@ fn differences(recording: &Recording) -> Vec<String> {
 #[test]
 fn the_simulator_does_what_the_real_driver_did() {
     let mut recordings = recording::committed().unwrap();
-    recordings.retain(|recording| can_be_simulated(&recording.scene));
+    recordings.retain(|recording| can_be_simulated(recording));
     assert!(!recordings.is_empty());
     let differences: Vec<_> = recordings.iter().flat_map(differences).collect();
     assert!(differences.is_empty(), "in {} recordings: {differences:#?}", recordings.len());
