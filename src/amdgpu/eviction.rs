@@ -80,7 +80,11 @@ fn evictable_into(room: u64, evictable: u64, facts: &AmdgpuFacts) -> u64 {
     if room >= ram_to_evict(evictable, facts) {
         return evictable;
     }
-    room.saturating_sub(largest_evicted(evictable, facts)).min(evictable)
+    let largest = largest_evicted(evictable, facts);
+    // Past TTM's limit, RAM must also take a copy of such a buffer.
+    let below_limit = facts.profile.machine.ttm.saturating_sub(all_gtt_used(facts));
+    let can_move = room.min(below_limit).max(room.saturating_sub(largest));
+    can_move.saturating_sub(largest).min(evictable)
 }
 
 /// Past its limit TTM copies buffers on to shared memory, and for a moment holds one twice (`ttm_tt_swapout`).
