@@ -126,6 +126,16 @@ fn a_card_evicts_only_if_ram_can_take_the_largest_buffer() {
 }
 
 #[test]
+fn a_partial_eviction_past_ttms_limit_keeps_ram_for_a_buffer_and_its_copy() {
+    let evicted_with_limit = |limit: u64| {
+        let mut facts = with_ram(idle(Placement::Vram, 24_008), 10_000);
+        (facts.sample.vram_used, facts.profile.machine.ttm) = (Ok(20_000 * MIB), limit * MIB);
+        figures(&facts)[1] - figures(&facts)[2]
+    };
+    assert_eq!([16_000, 7000, 2000].map(evicted_with_limit), [10_000 - 4096, 7000 - 4096, 10_000 - 2 * 4096]);
+}
+
+#[test]
 fn figures_come_in_whole_granules() {
     let mut facts = idle(Placement::Vram, 8008);
     facts.sample.vram_used = Ok(1);

@@ -35,10 +35,12 @@ pub fn for_all<S: Strategy>(cases: u32, values: S, check: impl Fn(S::Value)) {
     }
 }
 
-/// Where RAM cannot take all that is evictable, the figure is for the largest buffers that may be among it.
+/// Where RAM cannot take all that is evictable, the figure keeps room for the largest buffer that may be among it, and
+/// for TTM's copy of that.
 pub fn judge_obtainable(amounts: Amounts, memory: &DeviceMemory, noise: u64) -> Result<(), String> {
     let obtainable = memory.obtainable() + noise;
     let is_short_of_ram = memory.findings().iter().any(|finding| finding.code() == "eviction-needs-ram");
-    let doubt = if is_short_of_ram { amounts.in_all.saturating_sub(obtainable).min(4 << 30) } else { 0 };
+    let doubt =
+        if is_short_of_ram { amounts.in_all.saturating_sub(obtainable).min(2 * (4 << 30)) } else { 0 };
     amounts.judge_grant("obtainable", obtainable + doubt)
 }

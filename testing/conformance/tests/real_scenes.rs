@@ -4,7 +4,7 @@
 //! which it has no means to predict. Its counters, its ioctl and its grants must then be the driver's.
 #![cfg(target_os = "linux")]
 
-use std::fs;
+use std::{collections::BTreeSet, fs};
 
 use amdmem_real_driver::{
     recording::{self, Recording, View},
@@ -62,14 +62,19 @@ fn parameter(machine: &scenes::Machine, name: &str) -> Option<u64> {
 }
 
 /// The simulator has no Vulkan, no swap on a disk, and no driver that is unbound or whose limit changes while it runs.
-/// Nor does it have dirty files or fragments, refuse a neighbour, overfill GTT, or keep buffers where a program that has
-/// left has pushed them.
+/// Nor does it have dirty files or fragments, refuse a neighbour, overfill GTT, give a desktop buffers of several sizes, or
+/// keep buffers where a program that has left has pushed them.
 fn can_be_simulated(Recording { machine, scene, .. }: &Recording) -> bool {
     let in_gtt = |step: &Step| match *step {
         Step::Hold { kind: scenes::Kind::ComputeHost, mib, .. } => mib,
         _ => 0,
     };
+    let desktop_buffer = |step: &Step| match *step {
+        Step::Hold { kind: scenes::Kind::GraphicsVram, buffer, .. } => Some(buffer),
+        _ => None,
+    };
     if scene.drawn
+        || scene.steps.iter().filter_map(desktop_buffer).collect::<BTreeSet<_>>().len() > 1
         || parameter(machine, "amdgpu.gttsize=")
             .is_some_and(|gtt| scene.steps.iter().map(in_gtt).sum::<u64>() > gtt)
     {
