@@ -226,7 +226,7 @@ fn differences(recording: &Recording) -> Vec<String> {
 #[test]
 fn the_simulator_does_what_the_real_driver_did() {
     let mut recordings = recording::committed().unwrap();
-    recordings.retain(|recording| can_be_simulated(recording));
+    recordings.retain(can_be_simulated);
     assert!(!recordings.is_empty());
     let differences: Vec<_> = recordings.iter().flat_map(differences).collect();
     assert!(differences.is_empty(), "in {} recordings: {differences:#?}", recordings.len());
