@@ -21,6 +21,8 @@ const SUFFIX: &str = ".claim";
 /// Room for a claim on a thousand devices.
 const MAX_SIZE: u64 = 64 << 10;
 const MAX_ENTRIES: usize = 100_000;
+/// The folder can be removed at any moment, also between opening it and making a file there.
+const WRITE_ATTEMPTS: usize = 100;
 
 fn open_folder(location: &ClaimLocation) -> io::Result<File> {
     let follow = if location.is_chosen { OFlags::empty() } else { OFlags::NOFOLLOW };
@@ -126,7 +128,13 @@ impl Hold {
     pub fn write(&mut self, location: &ClaimLocation, record: &Record, reach: Reach) -> io::Result<()> {
         // A child that is forked while a locked file is open would keep the lock.
         between_forks(|| {
-            let written = self.write_file(location, record, reach);
+            let mut written = Ok(());
+            for _ in 0..WRITE_ATTEMPTS {
+                written = self.write_file(location, record, reach);
+                if !written.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+                    break;
+                }
+            }
             if record.is_granted() && self.marks.is_none() {
                 self.marks = marks::set(&location.path, record, reach).ok();
             }

@@ -1,6 +1,11 @@
 //! The order in which claims are granted, and many programs at once.
 
-use std::{fs, os::unix::fs::PermissionsExt, thread, time::Duration};
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    thread,
+    time::{Duration, Instant},
+};
 
 use amdmem_conformance::support::*;
 use fastrand::Rng;
@@ -56,6 +61,25 @@ fn a_waiter_that_is_stopped_at_any_point_holds_nobody_up() {
             sh("$amdmem run --claim host=1M --timeout 0s true").ending(0);
         }
         sh("$amdmem run --claim 6G --timeout 30s true").ending(0);
+    });
+}
+
+#[test]
+fn waiters_outlive_a_folder_that_is_removed_as_they_write() {
+    with_claimants(&desktop(), || {
+        let holder = Claimant::under("18G");
+        let mut waiters: Vec<_> = (0..4).map(|_| waiter("5G", "waiting for")).collect();
+        let start = Instant::now();
+        while start.elapsed() < Duration::from_secs(2) {
+            let _ = fs::remove_dir_all(FOLDER);
+        }
+        for waiter in &mut waiters {
+            assert!(waiter.answer_if_any().is_none() && !waiter.said.contains("cannot"), "{}", waiter.said);
+        }
+        drop(holder);
+        for waiter in &mut waiters {
+            waiter.answer();
+        }
     });
 }
 
