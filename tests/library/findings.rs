@@ -56,7 +56,9 @@ fn hip_has_no_figures_where_removing_a_gpu_may_have_locked_kfd() {
         snapshot["answers"]["runtime"]["hip"] = hip;
         let device = replay(&snapshot).devices()[0].clone();
         assert!(device.memory_for(Allocator::Vulkan).is_ok());
-        device.memory().is_err_and(|error| error.to_string().contains("unbound or unplugged"))
+        let Err(error) = device.memory() else { return false };
+        assert!(error.to_string().contains("unbound or unplugged"), "{error}");
+        true
     };
     let failed = || json!({ "Err": "hipGetDeviceCount: HIP sees no device (error 100)" });
     let started = json!({ "Ok": { "version": null, "devices": [] } });
