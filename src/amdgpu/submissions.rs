@@ -12,11 +12,11 @@ use super::{
 };
 use crate::{
     fact::Fault,
+    host::ram_rule::is_below_ttms_limit,
     limit::{
         account::Account,
         resource::{Limit, Owner, Resource, Scope},
     },
-    size::near,
 };
 
 pub(crate) const GTT_FOR_SUBMISSIONS: Resource =
@@ -29,7 +29,7 @@ pub(super) fn needs_room_in_gtt(facts: &AmdgpuFacts) -> bool {
 
 fn gtt_is_cut(profile: &AmdgpuProfile) -> bool {
     let limit = profile.machine.ttm;
-    limit != u64::MAX && profile.gtt.is_ok_and(|gtt| gtt < limit && !near(gtt, limit))
+    limit != u64::MAX && profile.gtt.is_ok_and(|gtt| is_below_ttms_limit(gtt, limit))
 }
 
 /// `None` unless GTT may be filled.

@@ -18,6 +18,11 @@ pub(crate) struct RamRule {
     pub(super) page_structures: u64,
 }
 
+/// Whether a GTT of this size is full before TTM reaches its limit.
+pub(crate) fn is_below_ttms_limit(gtt: u64, limit: u64) -> bool {
+    gtt < limit && !near(gtt, limit)
+}
+
 impl RamRule {
     pub fn new(host: &Host, smallest_gtt: Option<u64>, all_vram: u64) -> Self {
         Self {
@@ -27,7 +32,7 @@ impl RamRule {
             numa_total: numa_total(host),
             limit_above_gtt: host
                 .ttm_limit
-                .filter(|&limit| smallest_gtt.is_some_and(|gtt| gtt < limit && !near(gtt, limit))),
+                .filter(|&limit| smallest_gtt.is_some_and(|gtt| is_below_ttms_limit(gtt, limit))),
         }
     }
 

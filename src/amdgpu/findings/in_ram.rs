@@ -29,69 +29,59 @@ pub(super) fn ram_findings(facts: &AmdgpuFacts, route: &Route, findings: &mut Ve
     if moves_free(raw) || beyond_cma(route) >= NOTEWORTHY {
         findings.push(cma_finding(&ram).values(raw, figures.free));
     }
+    let mut name_part = |code, ram_free: u64, message: String, remedy: &str| {
+        let raw = with_ram(ram_free);
+        if moves_free(raw) {
+            findings.push(Finding::new(code, message).values(raw, figures.free).with_remedy(remedy));
+        }
+    };
+
     let mapped = ram.kept_for_mappings();
-    let raw = with_ram(counted + mapped);
-    if moves_free(raw) {
-        let message = format!(
-            "Other programs have files mapped, such as a model's weights; Linux calls {} of page cache available, but taking any of it may stall them.",
-            Size(mapped)
-        );
-        let remedy = "Stop those programs, or plan with obtainable if they may be slowed down.";
-        findings
-            .push(Finding::new(codes::MAPPED_FILES, message).values(raw, figures.free).with_remedy(remedy));
-    }
+    let message = format!(
+        "Other programs have files mapped, such as a model's weights; Linux calls {} of page cache available, but taking any of it may stall them.",
+        Size(mapped)
+    );
+    let remedy = "Stop those programs, or plan with obtainable if they may be slowed down.";
+    name_part(codes::MAPPED_FILES, counted + mapped, message, remedy);
+
     let behind_swap = ram.kept_cache - mapped + ram.slow_caches;
-    let raw = with_ram(counted + behind_swap);
-    if moves_free(raw) {
-        let message = format!(
-            "The kernel's caches hold {} of RAM that it gives up only while it swaps programs out or takes their mapped files, so that is obtainable and not free.",
-            Size(behind_swap)
-        );
-        let remedy = "Plan with obtainable if other programs may be slowed down, or empty the caches with: echo 3 | sudo tee /proc/sys/vm/drop_caches";
-        findings
-            .push(Finding::new(codes::SWAPS_FIRST, message).values(raw, figures.free).with_remedy(remedy));
-    }
-    let raw = with_ram(counted + ram.fragmented);
-    if moves_free(raw) {
-        let message = format!(
-            "Up to {} of free RAM lie in small blocks; the kernel swaps programs out or takes their mapped files before it gives those to a GPU, so they are obtainable and not free.",
-            Size(ram.fragmented)
-        );
-        let remedy = "Plan with obtainable if other programs may be slowed down, or join the blocks with: echo 1 | sudo tee /proc/sys/vm/compact_memory";
-        findings
-            .push(Finding::new(codes::RAM_FRAGMENTED, message).values(raw, figures.free).with_remedy(remedy));
-    }
-    let raw = with_ram(counted.saturating_sub(ram.ttm_pool));
-    if moves_free(raw) {
-        let about = if ram.ttm_pool_is_estimate { "An estimated " } else { "" };
-        let message = format!(
-            "{about}{} of RAM are freed GPU pages that the kernel keeps for the next buffer; other tools show them as used, but they are free.",
-            Size(ram.ttm_pool)
-        );
-        let remedy = format!(
-            "Nothing is needed. To keep that pool small, boot with {}.page_pool_size=262144.",
-            facts.profile.settings.ttm_module
-        );
-        findings.push(Finding::new(codes::TTM_POOL, message).values(raw, figures.free).with_remedy(remedy));
-    }
-    let raw = with_ram(counted + ram.maybe_ttm_pool);
-    if moves_free(raw) {
-        let message = format!(
-            "Nothing accounts for {} of RAM; the kernel may be keeping freed GPU pages there, or something else may hold it, so it does not count.",
-            Size(ram.maybe_ttm_pool)
-        );
-        let remedy = "Give such pages back with: echo 2 | sudo tee /proc/sys/vm/drop_caches";
-        findings.push(Finding::new(codes::TTM_POOL, message).values(raw, figures.free).with_remedy(remedy));
-    }
-    let raw = with_ram(counted.saturating_sub(ram.zfs));
-    if moves_free(raw) {
-        let message = format!(
-            "ZFS's cache holds {} of RAM that it gives up on demand, so they are free.",
-            Size(ram.zfs)
-        );
-        let remedy = "If a load outruns the cache's shrinking, lower the zfs module's zfs_arc_max.";
-        findings.push(Finding::new(codes::ZFS_CACHE, message).values(raw, figures.free).with_remedy(remedy));
-    }
+    let message = format!(
+        "The kernel's caches hold {} of RAM that it gives up only while it swaps programs out or takes their mapped files, so that is obtainable and not free.",
+        Size(behind_swap)
+    );
+    let remedy = "Plan with obtainable if other programs may be slowed down, or empty the caches with: echo 3 | sudo tee /proc/sys/vm/drop_caches";
+    name_part(codes::SWAPS_FIRST, counted + behind_swap, message, remedy);
+
+    let message = format!(
+        "Up to {} of free RAM lie in small blocks; the kernel swaps programs out or takes their mapped files before it gives those to a GPU, so they are obtainable and not free.",
+        Size(ram.fragmented)
+    );
+    let remedy = "Plan with obtainable if other programs may be slowed down, or join the blocks with: echo 1 | sudo tee /proc/sys/vm/compact_memory";
+    name_part(codes::RAM_FRAGMENTED, counted + ram.fragmented, message, remedy);
+
+    let about = if ram.ttm_pool_is_estimate { "An estimated " } else { "" };
+    let message = format!(
+        "{about}{} of RAM are freed GPU pages that the kernel keeps for the next buffer; other tools show them as used, but they are free.",
+        Size(ram.ttm_pool)
+    );
+    let remedy = format!(
+        "Nothing is needed. To keep that pool small, boot with {}.page_pool_size=262144.",
+        facts.profile.settings.ttm_module
+    );
+    name_part(codes::TTM_POOL, counted.saturating_sub(ram.ttm_pool), message, &remedy);
+
+    let message = format!(
+        "Nothing accounts for {} of RAM; the kernel may be keeping freed GPU pages there, or something else may hold it, so it does not count.",
+        Size(ram.maybe_ttm_pool)
+    );
+    let remedy = "Give such pages back with: echo 2 | sudo tee /proc/sys/vm/drop_caches";
+    name_part(codes::TTM_POOL, counted + ram.maybe_ttm_pool, message, remedy);
+
+    let message =
+        format!("ZFS's cache holds {} of RAM that it gives up on demand, so they are free.", Size(ram.zfs));
+    let remedy = "If a load outruns the cache's shrinking, lower the zfs module's zfs_arc_max.";
+    name_part(codes::ZFS_CACHE, counted.saturating_sub(ram.zfs), message, remedy);
+
     let pressure = |whose: &str| {
         let (free, room) = (Size(figures.free), Size(pool.free));
         format!(
