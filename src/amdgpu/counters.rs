@@ -203,20 +203,14 @@ fn may_be_pushed_out(facts: &AmdgpuFacts) -> u64 {
     gtt_used(facts).unwrap_or(0).saturating_add(past_gtt)
 }
 
-/// The most that stays in GTT.
-pub(crate) fn gtt_capacity(profile: &AmdgpuProfile) -> u64 {
-    profile.gtt.unwrap_or(u64::MAX).min(profile.machine.ttm)
-}
-
 /// Buffers leave GTT only when it is full, and then the newest of them stay there.
 pub(crate) fn gtt_may_have_overflowed(facts: &AmdgpuFacts) -> bool {
-    all_gtt_used(facts) > gtt_capacity(&facts.profile) / 4
+    all_gtt_used(facts) > facts.profile.gtt_capacity() / 4
 }
 
 /// The most that can have been pushed out of GTT, to plain or to shared memory.
 fn may_be_past_gtt(facts: &AmdgpuFacts) -> u64 {
-    let ram = facts.sample.ram.unwrap_or_default();
-    ram.shared.saturating_add(ram.in_ttm.max(ram.gpu_active).saturating_sub(all_gtt_used(facts)))
+    in_or_past_gtt(facts) - all_gtt_used(facts)
 }
 
 /// The most that compute processes have in GTT on any card, or want back there.
@@ -229,7 +223,13 @@ pub(crate) fn compute_gtt(facts: &AmdgpuFacts) -> u64 {
 }
 
 pub(crate) fn in_or_past_gtt(facts: &AmdgpuFacts) -> u64 {
-    all_gtt_used(facts).saturating_add(may_be_past_gtt(facts))
+    ttm_pages(facts).saturating_add(facts.sample.ram.map_or(0, |ram| ram.shared))
+}
+
+/// The pages that TTM has in use, in GTT or not, by whichever count is the highest.
+pub(crate) fn ttm_pages(facts: &AmdgpuFacts) -> u64 {
+    let ram = facts.sample.ram.unwrap_or_default();
+    all_gtt_used(facts).max(ram.in_ttm).max(ram.gpu_active)
 }
 
 /// How much must lie outside KFD's accounting to be worth a word. The driver's own buffers are among it, unless they

@@ -106,9 +106,14 @@ impl AmdgpuProfile {
         }
     }
 
-    /// The most GTT that stays resident on a redirected APU.
+    /// The most that stays in GTT.
+    pub fn gtt_capacity(&self) -> u64 {
+        self.gtt.unwrap_or(u64::MAX).min(self.machine.ttm)
+    }
+
+    /// The part of that which `hipMalloc` can have on a redirected APU.
     pub fn gtt_limit(&self) -> u64 {
-        self.gtt.unwrap_or(u64::MAX).min(self.size).min(self.machine.ttm)
+        self.gtt_capacity().min(self.size)
     }
 
     pub fn other_nodes(&self, gpus: &[Gpu]) -> OtherNodes {

@@ -3,7 +3,7 @@
 //! them without end, and nothing is free however much VRAM or RAM is.
 
 use super::{
-    counters::{all_gtt_used, gtt_capacity, gtt_may_have_overflowed, listed_use},
+    counters::{gtt_may_have_overflowed, listed_use, ttm_pages},
     eviction::{RUNTIME_NEEDS, largest_evicted},
     placement::Placement,
     profile::AmdgpuProfile,
@@ -45,14 +45,14 @@ pub(super) fn gtt_for_submissions(facts: &AmdgpuFacts, total: u64) -> Option<Acc
         Err(Fault::NotRead | Fault::NotRecorded) => 0,
         Err(_) => at_most_wanted(facts),
     };
-    let is_filled = wanted.max(in_pool).saturating_add(RUNTIME_NEEDS) > gtt_capacity(profile);
+    let is_filled = wanted.max(in_pool).saturating_add(RUNTIME_NEEDS) > profile.gtt_capacity();
     is_filled.then(|| Account::by_room(&GTT_FOR_SUBMISSIONS, Owner::Gpu(profile.card), total, total, 0))
 }
 
 /// Where compute processes cannot be looked into, all of TTM's pages may be theirs.
 fn at_most_wanted(facts: &AmdgpuFacts) -> u64 {
     let ram = facts.sample.ram.unwrap_or_default();
-    let counted = all_gtt_used(facts).max(ram.in_ttm).max(ram.gpu_active);
+    let counted = ttm_pages(facts);
     let in_flight = largest_evicted(ram.maybe_gpu_active.saturating_sub(counted), facts);
     // Buffers go on to shared memory only at TTM's limit, and a smaller GTT is full long before that.
     let swapped = if gtt_is_cut(&facts.profile) { 0 } else { ram.shared };
