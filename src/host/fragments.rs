@@ -26,7 +26,8 @@ pub(super) fn read_fragments(files: &Files, page_size: u64) -> Fact<u64> {
     sum
 }
 
-/// The part of `available` that is such fragments. They can serve as the reserve, which is not in it to begin with.
+/// The part of `available` that is such fragments. They can serve as the reserve, which is not in it to begin with. But
+/// each zone keeps its own, and about half of it lies in the low zones, which may have no fragments.
 pub(super) fn fragmented(meminfo: &Meminfo, available: u64, fragments: Fact<u64>) -> u64 {
     let fragments = match fragments {
         Ok(fragments) => fragments.min(meminfo.free),
@@ -35,5 +36,5 @@ pub(super) fn fragmented(meminfo: &Meminfo, available: u64, fragments: Fact<u64>
         Err(_) => meminfo.free,
     };
     let reserve = meminfo.free.saturating_add(meminfo.page_cache.unwrap_or(0)).saturating_sub(available);
-    fragments.saturating_sub(reserve)
+    fragments.saturating_sub(reserve / 2)
 }

@@ -3,8 +3,11 @@
 use super::facts::{Meminfo, RamDetails};
 use crate::{
     fact::{Fact, Fault},
-    size::GIB,
+    size::{GIB, MIB},
 };
+
+/// Even a bare system has this much mapped, and any process may have as much in files that are no code.
+pub(super) const STRAY_FILES: u64 = 32 * MIB;
 
 /// Programs' code is mapped too, and may come to this much.
 pub(super) fn programs_code(ram: u64) -> u64 {
@@ -35,6 +38,7 @@ pub(super) fn mapped_by_others(meminfo: &Meminfo, own: Fact<u64>) -> u64 {
 pub(super) fn behind_mapped_files(
     ram: u64,
     low_watermark: u64,
+    fragments: u64,
     meminfo: &Meminfo,
     details: &RamDetails,
 ) -> u64 {
@@ -43,10 +47,12 @@ pub(super) fn behind_mapped_files(
     // What may be only code keeps no other cache. `MemAvailable` leaves a little cache out in any case.
     let code = if mapped > low_watermark { mapped.min(programs_code(ram)) } else { 0 };
     let surely_files = beyond_code(ram, mapped.saturating_sub(meminfo.shmem));
+    // Kernels that are new enough to count TTM's pool take other cache before all but a large file.
+    let is_old_kernel = meminfo.gpu_reclaim.is_none();
     let kept = match details.largest_mapping {
+        _ if is_old_kernel && reaches_mapped_pages(fragments, meminfo, details.own_mapped) => cache,
         _ if mapped <= small_files(ram) => code,
-        // Kernels that are new enough to count TTM's pool take other cache before a file of this size.
-        Ok(largest) if largest.data > small_files(ram) && meminfo.gpu_reclaim.is_none() => cache,
+        Ok(largest) if is_old_kernel && largest.data > small_files(ram) => cache,
         Err(Fault::NotRead) => cache,
         _ if beyond_code(ram, mapped) == 0 => code,
         Ok(largest) if beyond_code(ram, largest.files) > 0 => cache,
@@ -74,10 +80,16 @@ pub(super) fn has_mapped_file(ram: u64, meminfo: &Meminfo, details: &RamDetails)
     largest > small_files(ram)
 }
 
+/// Whether reclaiming this much must take what other programs have mapped, for lack of other cache.
+pub(super) fn reaches_mapped_pages(reclaimed: u64, meminfo: &Meminfo, own: Fact<u64>) -> bool {
+    let mapped = mapped_by_others(meminfo, own);
+    mapped > STRAY_FILES && reclaimed > meminfo.page_cache.unwrap_or(0).saturating_sub(mapped)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{host::facts::LargestMapping, size::MIB};
+    use crate::host::facts::LargestMapping;
 
     /// What is kept of a cache of 9000, beside so much shared memory, in 16000 of RAM. Sizes are MiB.
     fn kept(mapped: u64, shmem: u64, largest: Fact<[u64; 2]>) -> u64 {
@@ -87,7 +99,7 @@ mod tests {
         let largest_mapping =
             largest.map(|[files, data]| LargestMapping { files: files * MIB, data: data * MIB });
         let details = RamDetails { largest_mapping, ..RamDetails::of_zones_alone(Err(Fault::NotRead)) };
-        behind_mapped_files(16_000 * MIB, 100 * MIB, &meminfo, &details) / MIB
+        behind_mapped_files(16_000 * MIB, 100 * MIB, 0, &meminfo, &details) / MIB
     }
 
     #[test]

@@ -8,8 +8,8 @@ use super::{
     fragments::read_fragments,
     hidden::{read_hidden_holders, read_zfs},
     meminfo,
-    page_cache::{mapped_by_others, small_files},
-    ram::{of_node, ram_parts, reclaim_disturbs, usual_watermarks},
+    page_cache::{STRAY_FILES, mapped_by_others, small_files},
+    ram::{of_node, ram_parts},
     ram_rule::RamRule,
     ram_size::{host_total, meminfo_is_replaced},
     read::{MEMINFO, OWN_STATUS, node_path, read_line},
@@ -74,11 +74,11 @@ impl HostPoller {
     pub fn ram_parts(&self, needed: u64) -> Fact<RamParts> {
         let meminfo = self.meminfo()?;
         let mut details = RamDetails::of_zones_alone(self.zones(&meminfo)?);
-        if reclaim_disturbs(&self.rule, &meminfo, &details) {
-            let read = || read_fragments(&self.files, self.page_size);
-            details.fragments = self.fragments.get(meminfo.free / (32 * MIB), read);
+        let mut at_least = ram_parts(&self.rule, &meminfo, &details)?;
+        if at_least.fragmented > 0 {
+            details.fragments = self.fragments(&meminfo);
+            at_least = ram_parts(&self.rule, &meminfo, &details)?;
         }
-        let at_least = ram_parts(&self.rule, &meminfo, &details)?;
         if at_least.free_for_gtt() >= needed && !self.rule.has_pages_outside_gtt() {
             return Ok(at_least);
         }
@@ -94,7 +94,7 @@ impl HostPoller {
             .files
             .unless_exhausted(|| read_hidden_holders(&self.files, self.ttm_module, self.page_size))?;
         details.holders = holders;
-        if mapped_by_others(&meminfo, details.own_mapped) > usual_watermarks(self.rule.ram).low {
+        if mapped_by_others(&meminfo, details.own_mapped) > STRAY_FILES {
             details.own_mapped = read_line(&self.files, OWN_STATUS, "RssFile");
         }
         if mapped_by_others(&meminfo, details.own_mapped) > small_files(self.rule.ram) {
@@ -119,7 +119,12 @@ impl HostPoller {
         details.kernel_buffers = cgroup::read_kernel_buffers(&self.files);
         let meminfo = self.meminfo()?;
         details.gtt_used = before.and_then(|before| Ok(before.max(self.gtt_used(None)?)));
+        details.fragments = self.fragments(&meminfo);
         ram_parts(&self.rule, &meminfo, &details)
+    }
+
+    fn fragments(&self, meminfo: &Meminfo) -> Fact<u64> {
+        self.fragments.get(meminfo.free / (32 * MIB), || read_fragments(&self.files, self.page_size))
     }
 
     fn largest_mapping(&self, meminfo: &Meminfo) -> Fact<LargestMapping> {

@@ -3,7 +3,7 @@
 use super::{
     facts::{Meminfo, RamDetails, RamParts, Zones},
     fragments::fragmented,
-    page_cache::{behind_mapped_files, has_mapped_file, working_set},
+    page_cache::{behind_mapped_files, has_mapped_file, reaches_mapped_pages, working_set},
     ram_rule::RamRule,
     swap, ttm_pool,
 };
@@ -16,7 +16,7 @@ use crate::{
 const EARLY_SWAP: u64 = 64 * MIB;
 
 /// Whether the kernel, once it starts to reclaim, may swap programs out or take their mapped files.
-pub(super) fn reclaim_disturbs(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails) -> bool {
+fn reclaim_disturbs(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails) -> bool {
     swap::has_room(meminfo, details.swap) || has_mapped_file(rule.ram, meminfo, details)
 }
 
@@ -41,7 +41,10 @@ pub(crate) fn ram_parts(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails)
     let active = if may_swap { meminfo.active_cache.saturating_add(meminfo.dirty) } else { 0 };
 
     let low_watermark = usual_watermarks(rule.ram).low;
-    let mapped = behind_mapped_files(rule.ram, low_watermark, meminfo, details);
+    // The kernel reclaims for as long as fragments are being taken.
+    let fragments = fragmented(meminfo, available, details.fragments);
+    let mapped = behind_mapped_files(rule.ram, low_watermark, fragments, meminfo, details);
+    let fragments_disturb = would_disturb || reaches_mapped_pages(fragments, meminfo, details.own_mapped);
     let working_set = working_set(low_watermark, meminfo);
     let kept = mapped.max(active).max(working_set).min(available.saturating_sub(meminfo.cma_free));
     let cache_in_cma = in_cma.saturating_sub(meminfo.cma_free);
@@ -50,7 +53,7 @@ pub(crate) fn ram_parts(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails)
     Ok(RamParts {
         available,
         before_swap: if may_swap { EARLY_SWAP } else { 0 },
-        fragmented: if would_disturb { fragmented(meminfo, available, details.fragments) } else { 0 },
+        fragmented: if fragments_disturb { fragments } else { 0 },
         in_cma,
         cma_size,
         cma_fault,
@@ -156,7 +159,7 @@ impl RamParts {
 
 /// The kernel's defaults, for a host whose zones cannot be read: `min_free_kbytes` with huge pages, two steps of
 /// `watermark_scale_factor` above it, and the protection of the low zones.
-pub(super) fn usual_watermarks(ram: u64) -> Zones {
+fn usual_watermarks(ram: u64) -> Zones {
     let (min, step) = ((66 * MIB).min(ram / 20), ram / 1000);
     Zones { low: min + step, reserve: min + 2 * step + ram / 256, ..Zones::default() }
 }

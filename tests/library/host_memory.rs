@@ -52,6 +52,11 @@ fn card_that_is(power: Power) -> Description {
     machine(64 * GIB, [Gpu { vram_used: 20 * GIB, power, ..card() }])
 }
 
+fn write_meminfo(root: &Root, gib_by_line: &[(&str, u64)]) {
+    let lines: Vec<_> = gib_by_line.iter().map(|(key, gib)| format!("{key}: {} kB\n", gib << 20)).collect();
+    root.write("proc/meminfo", lines.concat());
+}
+
 #[test]
 fn cma_is_not_for_the_gpu_whether_empty_or_full_of_page_cache() {
     for (free, hidden) in [(12 * GIB, false), (12 * GIB, true), (0, false), (0, true)] {
@@ -287,7 +292,7 @@ fn while_swap_has_room_cache_that_is_dirty_or_was_used_lately_is_only_obtainable
             ("Active(anon)", 80),
             ("SwapTotal", 8),
         ];
-        root.write("proc/meminfo", lines.map(|(key, gib)| format!("{key}: {} kB\n", gib << 20)).concat());
+        write_meminfo(&root, &lines);
         root.write(
             "proc/swaps",
             format!("Filename Type Size Used Priority\n{area} partition {} {} -2\n", 8 << 20, used_gib << 20),
@@ -306,7 +311,7 @@ fn while_swap_has_room_free_ram_in_small_blocks_is_only_obtainable() {
     let root = Root::new(&strix_halo(40 * GIB));
     let lines =
         [("MemTotal", 125), ("MemFree", 41), ("MemAvailable", 40), ("Inactive(file)", 0), ("SwapTotal", 8)];
-    root.write("proc/meminfo", lines.map(|(key, gib)| format!("{key}: {} kB\n", gib << 20)).concat());
+    write_meminfo(&root, &lines);
     let figures = |buddyinfo: &str, swap_used: u64| {
         root.write("proc/buddyinfo", buddyinfo);
         root.write(
@@ -317,11 +322,31 @@ fn while_swap_has_room_free_ram_in_small_blocks_is_only_obtainable() {
         let says_why = memory.findings().iter().any(|finding| finding.code() == "ram-fragmented");
         (memory.free() / MIB, memory.obtainable() / GIB, says_why)
     };
-    // 1 GiB in single pages, 10 in blocks of 2 MiB, and 30 in the largest blocks. One GiB serves as the reserve.
+    // 1 GiB in single pages, 10 in blocks of 2 MiB, and 30 in the largest blocks, which hold half of the reserve of 1.
     let zones = "Node 0, zone  DMA32  262144 0 0 0 0 0 0 0 0 0 0 \nNode 0, zone Normal 0 0 0 0 0 0 0 0 0 5120 7680 \n";
-    assert_eq!(figures(zones, 0), (30 * 1024 - 64, 40, true));
+    assert_eq!(figures(zones, 0), (30 * 1024 - 512 - 64, 40, true));
     assert_eq!(figures(zones, 8), (40 * 1024, 40, false));
     assert_eq!(figures("Node 0, zone Normal many 0\n", 0), (0, 40, true));
+}
+
+#[test]
+fn small_blocks_are_free_beside_mapped_code_only_if_other_cache_can_go_first() {
+    let root = Root::new(&on_linux("6.12.0", strix_halo(40 * GIB)));
+    // 11 GiB in blocks of 2 MiB, and 30 in the largest blocks.
+    root.write("proc/buddyinfo", "Node 0, zone Normal 0 0 0 0 0 0 0 0 0 5632 7680\n");
+    let free_gib = |cache: u64, mapped: u64| {
+        let lines = [
+            ("MemTotal", 125),
+            ("MemFree", 41),
+            ("MemAvailable", 40 + cache),
+            ("Inactive(file)", cache),
+            ("Cached", cache),
+            ("Mapped", mapped),
+        ];
+        write_meminfo(&root, &lines);
+        root.open().device(0).unwrap().free().unwrap() / GIB
+    };
+    assert_eq!([free_gib(3, 0), free_gib(3, 1), free_gib(12, 1)], [43, 29, 51]);
 }
 
 #[test]
@@ -335,7 +360,7 @@ fn a_compute_processs_libraries_hide_no_mapped_file() {
         ("Cached", 10),
         ("Mapped", 1),
     ];
-    root.write("proc/meminfo", lines.map(|(key, gib)| format!("{key}: {} kB\n", gib << 20)).concat());
+    write_meminfo(&root, &lines);
     let _ = fs::rename(root.path("proc/self"), root.path("proc/5"));
     symlink("5", root.path("proc/self")).unwrap();
     root.write("sys/class/kfd/kfd/proc/77/pasid", "1\n");
