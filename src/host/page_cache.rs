@@ -3,11 +3,8 @@
 use super::facts::{Meminfo, RamDetails};
 use crate::{
     fact::{Fact, Fault},
-    size::{GIB, MIB},
+    size::GIB,
 };
-
-/// Even a bare system has this much mapped, and any process may have as much in files that are no code.
-pub(super) const STRAY_FILES: u64 = 32 * MIB;
 
 /// Programs' code is mapped too, and may come to this much.
 pub(super) fn programs_code(ram: u64) -> u64 {
@@ -50,7 +47,7 @@ pub(super) fn behind_mapped_files(
     // Kernels that are new enough to count TTM's pool take other cache before all but a large file.
     let is_old_kernel = meminfo.gpu_reclaim.is_none();
     let kept = match details.largest_mapping {
-        _ if is_old_kernel && reaches_mapped_pages(fragments, meminfo, details.own_mapped) => cache,
+        _ if is_old_kernel && reaches_mapped_pages(fragments, low_watermark, meminfo, details) => cache,
         _ if mapped <= small_files(ram) => code,
         Ok(largest) if is_old_kernel && largest.data > small_files(ram) => cache,
         Err(Fault::NotRead) => cache,
@@ -81,15 +78,20 @@ pub(super) fn has_mapped_file(ram: u64, meminfo: &Meminfo, details: &RamDetails)
 }
 
 /// Whether reclaiming this much must take what other programs have mapped, for lack of other cache.
-pub(super) fn reaches_mapped_pages(reclaimed: u64, meminfo: &Meminfo, own: Fact<u64>) -> bool {
-    let mapped = mapped_by_others(meminfo, own);
-    mapped > STRAY_FILES && reclaimed > meminfo.page_cache.unwrap_or(0).saturating_sub(mapped)
+pub(super) fn reaches_mapped_pages(
+    reclaimed: u64,
+    low_watermark: u64,
+    meminfo: &Meminfo,
+    details: &RamDetails,
+) -> bool {
+    let mapped = mapped_by_others(meminfo, details.own_mapped);
+    mapped > low_watermark && reclaimed > meminfo.page_cache.unwrap_or(0).saturating_sub(mapped)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::host::facts::LargestMapping;
+    use crate::{host::facts::LargestMapping, size::MIB};
 
     /// What is kept of a cache of 9000, beside so much shared memory, in 16000 of RAM. Sizes are MiB.
     fn kept(mapped: u64, shmem: u64, largest: Fact<[u64; 2]>) -> u64 {

@@ -8,8 +8,8 @@ use super::{
     fragments::read_fragments,
     hidden::{read_hidden_holders, read_zfs},
     meminfo,
-    page_cache::{STRAY_FILES, mapped_by_others, small_files},
-    ram::{of_node, ram_parts},
+    page_cache::{mapped_by_others, small_files},
+    ram::{of_node, ram_parts, usual_watermarks},
     ram_rule::RamRule,
     ram_size::{host_total, meminfo_is_replaced},
     read::{MEMINFO, OWN_STATUS, node_path, read_line},
@@ -94,7 +94,7 @@ impl HostPoller {
             .files
             .unless_exhausted(|| read_hidden_holders(&self.files, self.ttm_module, self.page_size))?;
         details.holders = holders;
-        if mapped_by_others(&meminfo, details.own_mapped) > STRAY_FILES {
+        if mapped_by_others(&meminfo, details.own_mapped) > usual_watermarks(self.rule.ram).low {
             details.own_mapped = read_line(&self.files, OWN_STATUS, "RssFile");
         }
         if mapped_by_others(&meminfo, details.own_mapped) > small_files(self.rule.ram) {

@@ -44,7 +44,7 @@ pub(crate) fn ram_parts(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails)
     // The kernel reclaims for as long as fragments are being taken.
     let fragments = fragmented(meminfo, available, details.fragments);
     let mapped = behind_mapped_files(rule.ram, low_watermark, fragments, meminfo, details);
-    let fragments_disturb = would_disturb || reaches_mapped_pages(fragments, meminfo, details.own_mapped);
+    let fragments_disturb = would_disturb || reaches_mapped_pages(fragments, low_watermark, meminfo, details);
     let working_set = working_set(low_watermark, meminfo);
     let kept = mapped.max(active).max(working_set).min(available.saturating_sub(meminfo.cma_free));
     let cache_in_cma = in_cma.saturating_sub(meminfo.cma_free);
@@ -159,7 +159,7 @@ impl RamParts {
 
 /// The kernel's defaults, for a host whose zones cannot be read: `min_free_kbytes` with huge pages, two steps of
 /// `watermark_scale_factor` above it, and the protection of the low zones.
-fn usual_watermarks(ram: u64) -> Zones {
+pub(super) fn usual_watermarks(ram: u64) -> Zones {
     let (min, step) = ((66 * MIB).min(ram / 20), ram / 1000);
     Zones { low: min + step, reserve: min + 2 * step + ram / 256, ..Zones::default() }
 }

@@ -1,10 +1,11 @@
 //! What processes have in RAM.
 
-use super::{facts::LargestMapping, meminfo, page_cache::STRAY_FILES, read::OWN_FOLDER};
+use super::{facts::LargestMapping, meminfo, read::OWN_FOLDER};
 use crate::{
     fact::{Fact, Fault},
     files::{Files, parse},
     rocm::kfd_processes::each_process,
+    size::MIB,
 };
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -26,6 +27,9 @@ pub(crate) fn read_resident(files: &Files, pid: u32, page_size: u64) -> Fact<Res
 
 /// The lines of a process's `status` with its mapped files in RAM, and with the size of its code, in RAM or not.
 pub(crate) const MAPPING_LINES: [&str; 3] = ["RssFile", "VmExe", "VmLib"];
+
+/// Any process maps a few small files that are no code.
+const STRAY_FILES: u64 = 32 * MIB;
 
 /// It walks all of `/proc`, and passes over processes that have no more than `least` mapped.
 pub(crate) fn read_largest_mapping(files: &Files, page_size: u64, least: u64) -> Fact<LargestMapping> {
