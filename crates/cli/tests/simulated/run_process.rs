@@ -82,7 +82,7 @@ fn the_library_is_idle_without_hip_and_missed_when_absent() {
     let traced = Run::of(sim.command(built("amdmem")).args(["run", "strace", "-f", "true"]))
         .ending(0)
         .saying("libamdmem_preload.so");
-    assert!(!traced.stderr.contains("/sys/") && !traced.stderr.contains("clone"), "{traced}");
+    assert!(!["/sys/", "clone(", "clone3("].iter().any(|call| traced.stderr.contains(call)), "{traced}");
 
     // A link, since a copy that is open for writing while another test forks could not be run.
     let alone = tempfile::tempdir_in(built("")).unwrap();
