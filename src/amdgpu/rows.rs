@@ -18,7 +18,10 @@ use super::{
 };
 use crate::{
     fact::Fault,
-    host::rows::{memory_cgroup_row, outside_cma_row, ram_row},
+    host::{
+        fragments::BUDDYINFO,
+        rows::{memory_cgroup_row, outside_cma_row, ram_row},
+    },
     limit::{
         account::{Account, Gap, Stage},
         resource::{Limit, Owner, Resource, Scope},
@@ -279,7 +282,8 @@ fn ram_input(profile: &AmdgpuProfile) -> &'static str {
 
 fn ram(facts: &AmdgpuFacts, size: u64) -> Account {
     let room = facts.sample.ram.map(|ram| (ram.obtainable_for_programs(), ram.free_for_programs()));
-    ram_row(size, room, ram_input(&facts.profile))
+    let fragments = facts.sample.ram.ok().and_then(|ram| ram.fragments_fault).map_or(Ok(()), Err);
+    ram_row(size, room, ram_input(&facts.profile)).lacking(Gap::of(fragments, BUDDYINFO, None))
 }
 
 /// Past its own node's RAM, an MI300A spills to a neighbour's, so the rest of the host's RAM is only obtainable.

@@ -171,6 +171,8 @@ pub(crate) struct RamParts {
     pub before_swap: u64,
     /// The part of `available` that lies in small blocks, where the kernel would disturb programs before it used them.
     pub fragmented: u64,
+    /// Why that is not known.
+    pub fragments_fault: Option<Fault>,
     /// The part of `available` that lies in CMA blocks.
     pub in_cma: u64,
     /// The size of those blocks, as far as it is known.

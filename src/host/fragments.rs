@@ -31,10 +31,15 @@ pub(super) fn read_fragments(files: &Files, page_size: u64) -> Fact<u64> {
 pub(super) fn fragmented(meminfo: &Meminfo, available: u64, fragments: Fact<u64>) -> u64 {
     let fragments = match fragments {
         Ok(fragments) => fragments.min(meminfo.free),
-        // A copy of a machine may lack the file.
-        Err(Fault::Missing | Fault::NotRecorded) => 0,
-        Err(_) => meminfo.free,
+        Err(Fault::NotRead) => meminfo.free,
+        Err(_) => 0,
     };
     let reserve = meminfo.free.saturating_add(meminfo.page_cache.unwrap_or(0)).saturating_sub(available);
     fragments.saturating_sub(reserve / 2)
+}
+
+/// Why the fragments are unknown. To take all free RAM for them would refuse every load, so the reading is incomplete instead.
+pub(super) fn fault(fragments: Fact<u64>) -> Option<Fault> {
+    // A copy of a machine may lack the file.
+    fragments.err().filter(|fault| !matches!(fault, Fault::NotRead | Fault::Missing | Fault::NotRecorded))
 }

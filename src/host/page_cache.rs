@@ -35,7 +35,7 @@ pub(super) fn mapped_by_others(meminfo: &Meminfo, own: Fact<u64>) -> u64 {
 pub(super) fn behind_mapped_files(
     ram: u64,
     low_watermark: u64,
-    fragments: u64,
+    fragments_reach_files: bool,
     meminfo: &Meminfo,
     details: &RamDetails,
 ) -> u64 {
@@ -47,7 +47,7 @@ pub(super) fn behind_mapped_files(
     // Kernels that are new enough to count TTM's pool take other cache before all but a large file.
     let is_old_kernel = meminfo.gpu_reclaim.is_none();
     let kept = match details.largest_mapping {
-        _ if is_old_kernel && reaches_mapped_pages(fragments, low_watermark, meminfo, details) => cache,
+        _ if is_old_kernel && fragments_reach_files => cache,
         _ if mapped <= small_files(ram) => code,
         Ok(largest) if is_old_kernel && largest.data > small_files(ram) => cache,
         Err(Fault::NotRead) => cache,
@@ -101,7 +101,7 @@ mod tests {
         let largest_mapping =
             largest.map(|[files, data]| LargestMapping { files: files * MIB, data: data * MIB });
         let details = RamDetails { largest_mapping, ..RamDetails::of_zones_alone(Err(Fault::NotRead)) };
-        behind_mapped_files(16_000 * MIB, 100 * MIB, 0, &meminfo, &details) / MIB
+        behind_mapped_files(16_000 * MIB, 100 * MIB, false, &meminfo, &details) / MIB
     }
 
     #[test]

@@ -9,7 +9,7 @@ use super::{
     hidden::{read_hidden_holders, read_zfs},
     meminfo,
     page_cache::{mapped_by_others, small_files},
-    ram::{of_node, ram_parts, usual_watermarks},
+    ram::{of_node, ram_parts, usual_watermarks, wants_fragments},
     ram_rule::RamRule,
     ram_size::{host_total, meminfo_is_replaced},
     read::{MEMINFO, OWN_STATUS, node_path, read_line},
@@ -74,11 +74,8 @@ impl HostPoller {
     pub fn ram_parts(&self, needed: u64) -> Fact<RamParts> {
         let meminfo = self.meminfo()?;
         let mut details = RamDetails::of_zones_alone(self.zones(&meminfo)?);
-        let mut at_least = ram_parts(&self.rule, &meminfo, &details)?;
-        if at_least.fragmented > 0 {
-            details.fragments = self.fragments(&meminfo);
-            at_least = ram_parts(&self.rule, &meminfo, &details)?;
-        }
+        self.add_fragments(&meminfo, &mut details);
+        let at_least = ram_parts(&self.rule, &meminfo, &details)?;
         if at_least.free_for_gtt() >= needed && !self.rule.has_pages_outside_gtt() {
             return Ok(at_least);
         }
@@ -119,12 +116,15 @@ impl HostPoller {
         details.kernel_buffers = cgroup::read_kernel_buffers(&self.files);
         let meminfo = self.meminfo()?;
         details.gtt_used = before.and_then(|before| Ok(before.max(self.gtt_used(None)?)));
-        details.fragments = self.fragments(&meminfo);
+        self.add_fragments(&meminfo, &mut details);
         ram_parts(&self.rule, &meminfo, &details)
     }
 
-    fn fragments(&self, meminfo: &Meminfo) -> Fact<u64> {
-        self.fragments.get(meminfo.free / (32 * MIB), || read_fragments(&self.files, self.page_size))
+    fn add_fragments(&self, meminfo: &Meminfo, details: &mut RamDetails) {
+        if wants_fragments(&self.rule, meminfo, details) {
+            let read = || read_fragments(&self.files, self.page_size);
+            details.fragments = self.fragments.get(meminfo.free / (32 * MIB), read);
+        }
     }
 
     fn largest_mapping(&self, meminfo: &Meminfo) -> Fact<LargestMapping> {

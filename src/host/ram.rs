@@ -2,7 +2,7 @@
 
 use super::{
     facts::{Meminfo, RamDetails, RamParts, Zones},
-    fragments::fragmented,
+    fragments::{self, fragmented},
     page_cache::{behind_mapped_files, has_mapped_file, reaches_mapped_pages, working_set},
     ram_rule::RamRule,
     swap, ttm_pool,
@@ -18,6 +18,12 @@ const EARLY_SWAP: u64 = 64 * MIB;
 /// Whether the kernel, once it starts to reclaim, may swap programs out or take their mapped files.
 fn reclaim_disturbs(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails) -> bool {
     swap::has_room(meminfo, details.swap) || has_mapped_file(rule.ram, meminfo, details)
+}
+
+/// Whether taking free RAM can disturb anyone, if all of it lies in small blocks.
+pub(super) fn wants_fragments(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails) -> bool {
+    reclaim_disturbs(rule, meminfo, details)
+        || reaches_mapped_pages(meminfo.free, usual_watermarks(rule.ram).low, meminfo, details)
 }
 
 /// Details other than the zones that were not read leave the result too low, never too high.
@@ -43,8 +49,9 @@ pub(crate) fn ram_parts(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails)
     let low_watermark = usual_watermarks(rule.ram).low;
     // The kernel reclaims for as long as fragments are being taken.
     let fragments = fragmented(meminfo, available, details.fragments);
-    let mapped = behind_mapped_files(rule.ram, low_watermark, fragments, meminfo, details);
-    let fragments_disturb = would_disturb || reaches_mapped_pages(fragments, low_watermark, meminfo, details);
+    // It stands apart from `would_disturb`, or a few fragments would take all of TTM's pool out of `free`.
+    let fragments_reach_files = reaches_mapped_pages(fragments, low_watermark, meminfo, details);
+    let mapped = behind_mapped_files(rule.ram, low_watermark, fragments_reach_files, meminfo, details);
     let working_set = working_set(low_watermark, meminfo);
     let kept = mapped.max(active).max(working_set).min(available.saturating_sub(meminfo.cma_free));
     let cache_in_cma = in_cma.saturating_sub(meminfo.cma_free);
@@ -53,7 +60,8 @@ pub(crate) fn ram_parts(rule: &RamRule, meminfo: &Meminfo, details: &RamDetails)
     Ok(RamParts {
         available,
         before_swap: if may_swap { EARLY_SWAP } else { 0 },
-        fragmented: if fragments_disturb { fragments } else { 0 },
+        fragmented: if would_disturb || fragments_reach_files { fragments } else { 0 },
+        fragments_fault: fragments::fault(details.fragments),
         in_cma,
         cma_size,
         cma_fault,

@@ -326,7 +326,25 @@ fn while_swap_has_room_free_ram_in_small_blocks_is_only_obtainable() {
     let zones = "Node 0, zone  DMA32  262144 0 0 0 0 0 0 0 0 0 0 \nNode 0, zone Normal 0 0 0 0 0 0 0 0 0 5120 7680 \n";
     assert_eq!(figures(zones, 0), (30 * 1024 - 512 - 64, 40, true));
     assert_eq!(figures(zones, 8), (40 * 1024, 40, false));
-    assert_eq!(figures("Node 0, zone Normal many 0\n", 0), (0, 40, true));
+}
+
+#[test]
+fn unknown_fragments_make_a_reading_incomplete_only_where_they_could_disturb() {
+    let root = Root::new(&strix_halo(40 * GIB));
+    root.write("proc/buddyinfo", "Node 0, zone Normal many 0\n");
+    root.write("proc/swaps", "Filename Type Size Used Priority\n/dev/sda2 partition 8 0 -2\n");
+    let device_with_swap = |gib: u64| {
+        let lines = [("MemFree", 41), ("MemAvailable", 40), ("Inactive(file)", 0), ("SwapTotal", gib)];
+        write_meminfo(&root, &[&[("MemTotal", 125)], &lines[..]].concat());
+        root.open().device(0).unwrap()
+    };
+    assert_eq!(device_with_swap(0).free().unwrap(), 40 * GIB);
+
+    let device = device_with_swap(8);
+    let memory = device.memory().unwrap();
+    assert_eq!((memory.free(), memory.is_complete()), (40 * GIB - 64 * MIB, false));
+    assert!(memory.findings().iter().any(|finding| finding.to_string().contains("/proc/buddyinfo")));
+    assert!(device.free().unwrap_err().to_string().contains("/proc/buddyinfo"));
 }
 
 #[test]
