@@ -199,13 +199,14 @@ fn may_be_pushed_out(facts: &AmdgpuFacts) -> u64 {
     if facts.profile.placement == Placement::Gtt {
         return may_be_past_gtt(facts);
     }
-    let past_gtt = if gtt_may_have_overflowed(facts) { may_be_past_gtt(facts) } else { 0 };
+    let has_overflowed = may_have_overflowed(all_gtt_used(facts), &facts.profile);
+    let past_gtt = if has_overflowed { may_be_past_gtt(facts) } else { 0 };
     gtt_used(facts).unwrap_or(0).saturating_add(past_gtt)
 }
 
 /// Buffers leave GTT only when it is full, and then the newest of them stay there.
-pub(crate) fn gtt_may_have_overflowed(facts: &AmdgpuFacts) -> bool {
-    all_gtt_used(facts) > facts.profile.gtt_capacity() / 4
+pub(crate) fn may_have_overflowed(gtt_used: u64, profile: &AmdgpuProfile) -> bool {
+    gtt_used > profile.gtt_capacity() / 4
 }
 
 /// The most that can have been pushed out of GTT, to plain or to shared memory.

@@ -1,4 +1,4 @@
-//! KFD's per-process accounting: `proc/<pid>/vram_<gpu_id>`.
+//! KFD's per-process accounting: `proc/<pid>/vram_<gpu_id>`, and the files beside it.
 
 use std::fmt::Arguments;
 
@@ -78,6 +78,18 @@ pub(crate) fn each_count(
         })
     };
     unless_it_left(in_folder(format_args!("{PROCESSES}/{pid}")))
+}
+
+/// Whether any process has spent time evicted from one node. Unlike fdinfo, every user may read that.
+pub(crate) fn was_evicted(files: &Files, gpu_id: u32) -> Fact<bool> {
+    let mut found = false;
+    each_process(files, |pid| {
+        let read =
+            || files.read_word(format_args!("{PROCESSES}/{pid}/stats_{gpu_id}/evicted_ms"), parse::decimal);
+        found = found || count(read())? > 0;
+        Ok(())
+    })?;
+    Ok(found)
 }
 
 fn unless_it_left(in_its_folder: Fact<()>) -> Fact<()> {

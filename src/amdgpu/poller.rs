@@ -6,8 +6,8 @@ use super::{
     agent::AgentPoller,
     cards,
     counters::{
-        compute_use, gtt_may_have_overflowed, looks_asleep, moves_out_in_sleep, outside_kfd_files,
-        pinned_is_unknown, pool_counter, runtime_available,
+        compute_use, looks_asleep, moves_out_in_sleep, outside_kfd_files, pinned_is_unknown, pool_counter,
+        runtime_available,
     },
     eviction::{could_be_evicted, ram_to_evict, ram_to_swap},
     kfd::GENERATION,
@@ -19,7 +19,7 @@ use super::{
     routes::build_route,
     rows::{Row, TTM, gtt_is_below_kfds_limit, kfd_ram},
     sample::{AmdgpuFacts, AmdgpuSample, KfdRamUse, KfdUse, Power, RuntimeSample, UnlistedUse},
-    submissions::needs_room_in_gtt,
+    submissions::{may_be_filled, needs_room_in_gtt},
     topology::Gpu,
 };
 use crate::{
@@ -260,14 +260,7 @@ impl AmdgpuPoller {
                     read_ram(facts, needed);
                 }
             }
-            Row::GttForSubmissions if !needs_room_in_gtt(facts) => {}
-            Row::GttForSubmissions => {
-                self.read_gtt(facts);
-                if gtt_may_have_overflowed(facts) {
-                    self.read_unlisted(facts);
-                    read_ram(facts, 0);
-                }
-            }
+            Row::GttForSubmissions => self.read_gtt_holders(facts),
             Row::NumaNode => {
                 facts.sample.local_node =
                     profile.local_node.map_or(Err(Fault::NotRead), |node| host.node_available(node));
@@ -288,6 +281,24 @@ impl AmdgpuPoller {
         fill(&mut facts.sample.gtt_used, || read_counter(&self.gtt_used));
         let own = self.folder.as_deref().unwrap_or_default();
         fill(&mut facts.sample.other_cards_gtt, || self.host.gtt_used(Some(own)));
+    }
+
+    /// Each input is read only if those before it leave a doubt.
+    fn read_gtt_holders(&self, facts: &mut AmdgpuFacts) {
+        if needs_room_in_gtt(facts) {
+            self.read_gtt(facts);
+        } else {
+            fill(&mut facts.sample.gtt_used, || read_counter(&self.gtt_used));
+            if may_be_filled(facts) {
+                facts.sample.was_evicted =
+                    self.profile.gpu_id.and_then(|gpu_id| kfd_use::was_evicted(&self.host.files, gpu_id));
+            }
+        }
+        if may_be_filled(facts) {
+            self.read_gtt(facts);
+            self.read_unlisted(facts);
+            fill(&mut facts.sample.ram, || self.host.ram_parts(0));
+        }
     }
 
     fn read_kfd_use(&self, facts: &mut AmdgpuFacts) {

@@ -198,16 +198,47 @@ fn nothing_is_free_for_vulkan_where_compute_processes_fill_gtt() {
 }
 
 #[test]
-fn compute_processes_crowd_out_hip_only_where_gtt_is_below_ttms_limit() {
-    let free = |allocator: Allocator, gtt: u64| {
-        let mut facts = AmdgpuFacts { allocator, ..idle(Placement::Vram, 8008) };
-        (facts.profile.gtt, facts.sample.gtt_used) = (Ok(gtt), Ok(gtt - 100 * MIB));
-        facts.sample.unlisted = Ok(UnlistedUse { all_gtt: gtt, ..UnlistedUse::default() });
+fn compute_processes_crowd_out_hip_where_gtt_is_cut_or_one_has_been_evicted() {
+    for allocator in [Allocator::Hip, Allocator::Pinned, Allocator::Managed] {
+        let has_room = |gtt: u64, was_evicted: bool| {
+            let mut facts = AmdgpuFacts { allocator, ..idle(Placement::Vram, 8008) };
+            (facts.profile.gtt, facts.sample.gtt_used) = (Ok(gtt), Ok(gtt - 100 * MIB));
+            facts.sample.unlisted = Ok(UnlistedUse { all_gtt: gtt, ..UnlistedUse::default() });
+            facts.sample.was_evicted = Ok(was_evicted);
+            figures(&facts)[2] > 0
+        };
+        assert!(!has_room(GTT / 2, false) && !has_room(GTT, true) && has_room(GTT, false), "{allocator}");
+    }
+}
+
+#[test]
+fn a_full_apu_does_not_crowd_hip_out_of_the_card_beside_it() {
+    let mut facts = idle(Placement::Vram, 8008);
+    (facts.sample.other_cards_gtt, facts.sample.unlisted) = (Ok(GTT), Err(Fault::Denied));
+    facts.sample.was_evicted = Ok(true);
+    assert_eq!(figures(&facts)[2], 8000);
+}
+
+#[test]
+fn shared_memory_may_hide_only_one_buffer_of_those_that_fill_gtt() {
+    let free = |gtt_used: u64| {
+        let mut facts = AmdgpuFacts { allocator: Allocator::Vulkan, ..idle(Placement::Vram, 8008) };
+        (facts.sample.gtt_used, facts.sample.unlisted) = (Ok(gtt_used * MIB), Err(Fault::Denied));
+        facts.sample.ram = Ok(RamParts { shared: 12_000 * MIB, ..RamParts::default() });
         figures(&facts)[2]
     };
-    for allocator in [Allocator::Hip, Allocator::Pinned, Allocator::Managed] {
-        assert!(free(allocator, GTT / 2) == 0 && free(allocator, GTT) > 0, "{allocator}");
-    }
+    assert_eq!([11_000, 12_000].map(free), [8000, 0]);
+}
+
+#[test]
+fn an_apus_runtime_shows_that_unseen_processes_have_not_filled_gtt() {
+    let mut facts = AmdgpuFacts { allocator: Allocator::Pinned, ..idle(Placement::Gtt, 512) };
+    (facts.sample.gtt_used, facts.sample.unlisted) = (Ok(15_000 * MIB), Err(Fault::Denied));
+    facts.sample.ram = Ok(RamParts { available: 9000 * MIB, shared: 2000 * MIB, ..RamParts::default() });
+    facts.sample.was_evicted = Ok(true);
+    assert_eq!(figures(&facts)[2], 0);
+    facts.sample.runtime = Some(RuntimeSample { available: Ok(1000 * MIB), pool_size: None });
+    assert_eq!(figures(&facts)[2], 9000);
 }
 
 #[test]

@@ -31,6 +31,8 @@ pub(crate) struct AmdgpuSample {
     /// What an MI300A's own NUMA node has available.
     pub local_node: Fact<u64>,
     pub kfd_use: Fact<KfdUse>,
+    /// Whether KFD has ever evicted one of the processes that it lists.
+    pub was_evicted: Fact<bool>,
     pub unlisted: Fact<UnlistedUse>,
     pub kfd_ram_use: Fact<KfdRamUse>,
     pub power: Fact<Power>,
@@ -50,6 +52,7 @@ impl AmdgpuSample {
         ram: Err(Fault::NotRead),
         local_node: Err(Fault::NotRead),
         kfd_use: Err(Fault::NotRead),
+        was_evicted: Err(Fault::NotRead),
         unlisted: Err(Fault::NotRead),
         kfd_ram_use: Err(Fault::NotRead),
         power: Err(Fault::NotRead),

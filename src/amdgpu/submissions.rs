@@ -3,7 +3,7 @@
 //! them without end, and nothing is free however much VRAM or RAM is.
 
 use super::{
-    counters::{gtt_may_have_overflowed, listed_use, ttm_pages},
+    counters::{all_gtt_used, gtt_used, may_have_overflowed, runtime_available, ttm_pages},
     eviction::{RUNTIME_NEEDS, largest_evicted},
     placement::Placement,
     profile::AmdgpuProfile,
@@ -22,7 +22,7 @@ use crate::{
 pub(crate) const GTT_FOR_SUBMISSIONS: Resource =
     Resource::new(Limit::Gtt, "GTT for submissions", Scope::Pool);
 
-/// KFD keeps its own processes within TTM's limit, so only a smaller GTT lets them push each other out.
+/// Vulkan takes GTT as it allocates, and KFD admits more than a cut GTT can hold.
 pub(super) fn needs_room_in_gtt(facts: &AmdgpuFacts) -> bool {
     way(facts) == Way::Radv || gtt_is_cut(&facts.profile)
 }
@@ -32,20 +32,31 @@ fn gtt_is_cut(profile: &AmdgpuProfile) -> bool {
     limit != u64::MAX && profile.gtt.is_ok_and(|gtt| is_below_ttms_limit(gtt, limit))
 }
 
+/// Whether it is worth looking at who holds GTT.
+pub(super) fn may_be_filled(facts: &AmdgpuFacts) -> bool {
+    if needs_room_in_gtt(facts) {
+        return may_have_overflowed(all_gtt_used(facts), &facts.profile);
+    }
+    // Otherwise only the last few MiB below TTM's limit are a danger, since KFD leaves none for the driver's own buffers.
+    // A mere doubt must not refuse a load that works, so there must be a sign of it on this very GPU.
+    may_have_overflowed(gtt_used(facts).unwrap_or(0), &facts.profile) && facts.sample.was_evicted != Ok(false)
+}
+
 /// `None` unless GTT may be filled.
 pub(super) fn gtt_for_submissions(facts: &AmdgpuFacts, total: u64) -> Option<Account> {
-    if !needs_room_in_gtt(facts) || !gtt_may_have_overflowed(facts) {
+    if !may_be_filled(facts) {
         return None;
     }
     let profile = &facts.profile;
-    let in_pool = listed_use(facts).filter(|_| profile.placement == Placement::Gtt).unwrap_or(0);
+    let kfd_use = facts.sample.kfd_use.ok().filter(|_| profile.placement == Placement::Gtt);
+    let listed = kfd_use.map_or(0, |kfd_use| kfd_use.on_device);
     // A buffer on its way out or back is in no counter, so what the processes ask for comes first.
     let wanted = match facts.sample.unlisted {
         Ok(unlisted) => unlisted.all_gtt,
         Err(Fault::NotRead | Fault::NotRecorded) => 0,
         Err(_) => at_most_wanted(facts),
     };
-    let is_filled = wanted.max(in_pool).saturating_add(RUNTIME_NEEDS) > profile.gtt_capacity();
+    let is_filled = wanted.max(listed).saturating_add(RUNTIME_NEEDS) > profile.gtt_capacity();
     is_filled.then(|| Account::by_room(&GTT_FOR_SUBMISSIONS, Owner::Gpu(profile.card), total, total, 0))
 }
 
@@ -53,8 +64,12 @@ pub(super) fn gtt_for_submissions(facts: &AmdgpuFacts, total: u64) -> Option<Acc
 fn at_most_wanted(facts: &AmdgpuFacts) -> u64 {
     let ram = facts.sample.ram.unwrap_or_default();
     let counted = ttm_pages(facts);
-    let in_flight = largest_evicted(ram.maybe_gpu_active.saturating_sub(counted), facts);
+    let in_flight = ram.maybe_gpu_active.saturating_sub(counted);
     // Buffers go on to shared memory only at TTM's limit, and a smaller GTT is full long before that.
     let swapped = if gtt_is_cut(&facts.profile) { 0 } else { ram.shared };
-    counted.saturating_add(in_flight).saturating_add(swapped)
+    // TTM makes room for one buffer at a time, so processes that keep evicting each other leave no more than that empty.
+    let most = counted.saturating_add(largest_evicted(in_flight.saturating_add(swapped), facts));
+    // On an APU that allocates from GTT, the runtime's figure is within what KFD has left of TTM's limit.
+    let left = runtime_available(facts).filter(|_| facts.profile.placement == Placement::Gtt);
+    left.map_or(most, |left| most.min(facts.profile.size - left))
 }

@@ -84,6 +84,7 @@ pub(super) fn record(discovery: &Discovery) {
     for node in &driver.nodes {
         read(&format!("{}/mem_banks/0/used_memory", node.dir));
         record_pinned(files, node, &driver.cards);
+        let _ = node.gpu_id.and_then(|gpu_id| kfd_use::was_evicted(files, gpu_id));
     }
     for gpu in gpus {
         gpu.identity.look_up_name(files, &answers.environment);
