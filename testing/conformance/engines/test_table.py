@@ -101,10 +101,7 @@ def test_what_loads_alone_loads_with_amdmem(simulator, add_row, name, machine, g
         if is_clean(alone):
             assert is_clean(corrected), corrected.stderr
             assert corrected.json()["whole"] or not alone.json()["whole"]
-    if (name, gib, engine) == ("capped Strix Halo", 52, "comfy-aimdo"):
-        # On an APU it also holds itself to the host's `MemAvailable`, though it allocates from the carve-out.
-        assert alone.held < under_run.held < machine["mem_total"]
-    elif name.startswith("capped"):
+    if name.startswith("capped"):
         assert under_run.json()["whole"] and under_run.held >= model.size
 
 

@@ -5,10 +5,15 @@ load_aimdo.py SIZES.json
 
 import json
 import sys
+import time
 from pathlib import Path
 
 import torch
 from comfy_aimdo import control
+
+# Bytes a second. aimdo asks for the free memory only every two seconds, so what it holds depends on
+# how fast the weights arrive, and over the simulated driver they take no time.
+COPY_SPEED = 8 << 30
 
 sizes = json.loads(Path(sys.argv[1]).read_text())["tensors"]
 torch.cuda.init()
@@ -21,6 +26,7 @@ model = ModelVBAR(sum(sizes), 0)
 model.prioritize()
 for tensor in [model.alloc(size) for size in sizes]:
     if vbar_fault(tensor) is not None:
+        time.sleep(tensor[2] / COPY_SPEED)
         vbar_unpin(tensor)
     else:
         # ComfyUI copies an offloaded tensor into a buffer of PyTorch's for as long as it needs it.
