@@ -28,20 +28,23 @@ pub fn run() -> Result<()> {
     ensure!(fs::exists("/sys/module/nullgpu")?, "this command is only for the guest");
     stay_in_ram()?;
     let machine: Machine = serde_json::from_slice(&fs::read("/run/work/machine.json")?)?;
-    if fs::exists(SCRIPT)? {
-        machine.scenes.iter().try_for_each(run_script)?;
-        return Ok(fs::write("/run/out/done", "")?);
-    }
-    for scene in &machine.scenes {
+    let has_script = fs::exists(SCRIPT)?;
+    for (index, scene) in machine.scenes.iter().enumerate() {
         let name = format!("{}/{}", machine.name, scene.name);
-        let started = Instant::now();
-        let (outcome, snapshots) = record(&machine, scene).with_context(|| name.clone())?;
-        fs::write(format!("/run/out/{}", scene.name), serde_json::to_vec(&(&outcome, snapshots))?)?;
-        let Outcome { gentle, first_event, granted, last_event, .. } = outcome;
-        let seconds = started.elapsed().as_secs();
-        println!("{name}: {first_event} after {gentle} MiB, {last_event} after {granted} ({seconds} s)");
+        let mut stage = Stage::set(scene).with_context(|| name.clone())?;
+        if has_script {
+            run_script(scene)?;
+        } else {
+            record(&machine, scene, &mut stage, &name).with_context(|| name.clone())?;
+        }
+        if index + 1 < machine.scenes.len() {
+            stage.clear()?;
+        } else {
+            // The guest ends here, and Linux 7.3 hangs if a compute process is killed after an unbind.
+            std::mem::forget(stage);
+        }
     }
-    Ok(())
+    Ok(fs::write("/run/out/done", "")?)
 }
 
 /// A scene ends with no RAM left, and reading our own code back in would then take minutes.
@@ -53,17 +56,23 @@ fn stay_in_ram() -> Result<()> {
 }
 
 fn run_script(scene: &Scene) -> Result<()> {
-    let stage = Stage::set(scene)?;
     let mut shell = command("/bin/busybox", &scene.caller);
     let status = shell.args(["sh", SCRIPT]).env("PATH", "/run/work:/usr/bin").status()?;
     ensure!(status.success(), "{}: {status}", scene.name);
-    stage.clear()
+    Ok(())
 }
 
-fn record(machine: &Machine, scene: &Scene) -> Result<(Outcome, Snapshots)> {
-    let caller = &scene.caller;
-    let mut stage = Stage::set(scene)?;
+fn record(machine: &Machine, scene: &Scene, stage: &mut Stage, name: &str) -> Result<()> {
+    let started = Instant::now();
+    let (outcome, snapshots) = measure(machine, &scene.caller, stage)?;
+    fs::write(format!("/run/out/{}", scene.name), serde_json::to_vec(&(&outcome, snapshots))?)?;
+    let Outcome { gentle, first_event, granted, last_event, .. } = outcome;
+    let seconds = started.elapsed().as_secs();
+    println!("{name}: {first_event} after {gentle} MiB, {last_event} after {granted} ({seconds} s)");
+    Ok(())
+}
 
+fn measure(machine: &Machine, caller: &Caller, stage: &mut Stage) -> Result<(Outcome, Snapshots)> {
     // A runtime's own start is not part of the figures, so it comes before the snapshots.
     let mut allocators = Vec::new();
     let kinds: Vec<_> = caller.first.iter().map(|part| part.kind).chain([caller.fills]).collect();
@@ -88,8 +97,6 @@ fn record(machine: &Machine, scene: &Scene) -> Result<(Outcome, Snapshots)> {
     if allocators.iter_mut().any(Allocator::was_killed) {
         killed.push("caller".into());
     }
-    drop(allocators);
-    stage.clear()?;
 
     let linux = fs::read_to_string("/proc/sys/kernel/osrelease")?.trim().into();
     let ((gentle, first_event), (granted, last_event)) = (reached.first, reached.last);

@@ -82,7 +82,7 @@ impl Stage {
                 self.undo.push(format!("echo {} >{PAGES_LIMIT}", fs::read_to_string(PAGES_LIMIT)?.trim()));
                 fs::write(PAGES_LIMIT, (mib << 8).to_string())?;
             }
-            Step::Unbind => unbind(),
+            Step::Unbind => unbind()?,
             Step::Bind => fs::write("/sys/bus/pci/drivers/amdgpu/bind", pci_address(0))?,
         }
         Ok(())
@@ -142,13 +142,16 @@ fn empty_caches() -> Result<()> {
     }
 }
 
-/// On newer kernels this write does not return while a compute process lives.
-fn unbind() {
-    let writer = thread::spawn(|| fs::write("/sys/bus/pci/drivers/amdgpu/unbind", pci_address(0)));
+/// On newer kernels this write does not return while a compute process lives. A thread that waited in it would keep the
+/// guest from ending, so another process makes it.
+fn unbind() -> Result<()> {
+    let script = format!("echo {} >/sys/bus/pci/drivers/amdgpu/unbind", pci_address(0));
+    let mut writer = Command::new("/bin/busybox").args(["sh", "-c", &script]).spawn()?;
     let deadline = Instant::now() + Duration::from_secs(10);
-    while !writer.is_finished() && Instant::now() < deadline {
+    while writer.try_wait()?.is_none() && Instant::now() < deadline {
         thread::sleep(Duration::from_millis(100));
     }
+    Ok(())
 }
 
 fn shell(script: &str) -> Result<()> {
