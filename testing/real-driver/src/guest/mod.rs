@@ -30,21 +30,34 @@ pub fn run() -> Result<()> {
     let machine: Machine = serde_json::from_slice(&fs::read("/run/work/machine.json")?)?;
     let has_script = fs::exists(SCRIPT)?;
     for (index, scene) in machine.scenes.iter().enumerate() {
+        let is_last = index + 1 == machine.scenes.len();
         let name = format!("{}/{}", machine.name, scene.name);
-        let mut stage = Stage::set(scene).with_context(|| name.clone())?;
         if has_script {
-            run_script(scene)?;
-        } else {
-            record(&machine, scene, &mut stage, &name).with_context(|| name.clone())?;
+            staged(scene, is_last, |_| run_script(scene))?;
+            continue;
         }
-        if index + 1 < machine.scenes.len() {
-            stage.clear()?;
-        } else {
-            // The guest ends here, and Linux 7.3 hangs if a compute process is killed after an unbind.
-            std::mem::forget(stage);
-        }
+        let started = Instant::now();
+        let (outcome, snapshots) = staged(scene, is_last, |stage| record(&machine, &scene.caller, stage))
+            .with_context(|| name.clone())?;
+        fs::write(format!("/run/out/{}", scene.name), serde_json::to_vec(&(&outcome, snapshots))?)?;
+        let Outcome { gentle, first_event, granted, last_event, .. } = outcome;
+        let seconds = started.elapsed().as_secs();
+        println!("{name}: {first_event} after {gentle} MiB, {last_event} after {granted} ({seconds} s)");
     }
     Ok(fs::write("/run/out/done", "")?)
+}
+
+/// A scene is over only when it has been cleared, so that what it leaves behind is not blamed on the next.
+fn staged<T>(scene: &Scene, is_last: bool, work: impl FnOnce(&mut Stage) -> Result<T>) -> Result<T> {
+    let mut stage = Stage::set(scene)?;
+    let result = work(&mut stage)?;
+    if is_last {
+        // The guest ends here, and Linux 7.3 hangs if a compute process is killed after an unbind.
+        std::mem::forget(stage);
+    } else {
+        stage.clear()?;
+    }
+    Ok(result)
 }
 
 /// A scene ends with no RAM left, and reading our own code back in would then take minutes.
@@ -62,17 +75,7 @@ fn run_script(scene: &Scene) -> Result<()> {
     Ok(())
 }
 
-fn record(machine: &Machine, scene: &Scene, stage: &mut Stage, name: &str) -> Result<()> {
-    let started = Instant::now();
-    let (outcome, snapshots) = measure(machine, &scene.caller, stage)?;
-    fs::write(format!("/run/out/{}", scene.name), serde_json::to_vec(&(&outcome, snapshots))?)?;
-    let Outcome { gentle, first_event, granted, last_event, .. } = outcome;
-    let seconds = started.elapsed().as_secs();
-    println!("{name}: {first_event} after {gentle} MiB, {last_event} after {granted} ({seconds} s)");
-    Ok(())
-}
-
-fn measure(machine: &Machine, caller: &Caller, stage: &mut Stage) -> Result<(Outcome, Snapshots)> {
+fn record(machine: &Machine, caller: &Caller, stage: &mut Stage) -> Result<(Outcome, Snapshots)> {
     // A runtime's own start is not part of the figures, so it comes before the snapshots.
     let mut allocators = Vec::new();
     let kinds: Vec<_> = caller.first.iter().map(|part| part.kind).chain([caller.fills]).collect();
