@@ -138,7 +138,9 @@ fn pinned_unseen(most: u64, route: &Route) -> Option<Finding> {
 }
 
 fn of_use(facts: &AmdgpuFacts, route: &Route, findings: &mut Vec<Finding>) {
-    let (pool, free) = (route.pool(), route.figures().free);
+    // A filled GTT leaves nothing free, though nobody may be using the pool.
+    let pool = route.only(|row| *row.resource != GTT_FOR_SUBMISSIONS).pool();
+    let free = route.figures().free;
     let outside_kfd = pool.obtainable - pool.free;
     if outside_kfd > noteworthy_use(facts)
         && free == pool.free
