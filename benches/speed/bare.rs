@@ -45,10 +45,11 @@ impl Files {
         let gpu_id = fs::read_to_string("/sys/class/kfd/kfd/topology/nodes/1/gpu_id").unwrap();
         let processes = fs::read_dir(PROCESSES.to_str().unwrap()).unwrap();
         Self {
-            counters: vec![
-                of_card("mem_info_gtt_used"),
-                if integrated { File::open("/proc/meminfo").unwrap() } else { of_card("mem_info_vram_used") },
-            ],
+            counters: if integrated {
+                vec![of_card("mem_info_gtt_used"), File::open("/proc/meminfo").unwrap()]
+            } else {
+                vec![of_card("mem_info_vram_used")]
+            },
             power_state: (!integrated).then(|| of_card("power/runtime_status")),
             processes: processes
                 .map(|entry| CString::new(entry.unwrap().path().to_str().unwrap()).unwrap())

@@ -6,8 +6,8 @@ use super::{
     agent::AgentPoller,
     cards,
     counters::{
-        compute_use, looks_asleep, moves_out_in_sleep, outside_kfd_files, pinned_is_unknown, pool_counter,
-        runtime_available,
+        compute_use, looks_asleep, may_have_overflowed, moves_out_in_sleep, outside_kfd_files,
+        pinned_is_unknown, pool_counter, runtime_available,
     },
     eviction::{could_be_evicted, ram_to_evict, ram_to_swap},
     kfd::GENERATION,
@@ -48,6 +48,9 @@ use crate::{
 /// A new dmem limit is noticed this late. Few machines have one, so the others look for it only now and then.
 const DMEM_CHECK: Duration = Duration::from_millis(100);
 
+/// Most of GTT cannot fill this quickly, so a card's poll need not read its counter each time to rule that out.
+const GTT_CHECK: Duration = Duration::from_millis(100);
+
 /// Reading fdinfo can stall the process that is looked into.
 const FDINFO_CHECK: Duration = Duration::from_secs(1);
 
@@ -71,6 +74,7 @@ pub(crate) struct AmdgpuPoller {
     nodes_in_ram: Arc<[u32]>,
     vram_used: Option<PolledFile>,
     gtt_used: Option<PolledFile>,
+    recent_gtt_used: Recent<u64>,
     power: Option<PolledFile>,
     /// Only for a device that can be repartitioned: KFD's topology, and what it was at discovery.
     generation: Option<(PolledFile, u64)>,
@@ -115,6 +119,7 @@ impl AmdgpuPoller {
             nodes_in_ram,
             vram_used: of_card("mem_info_vram_used").or_else(beside_bank),
             gtt_used: of_card("mem_info_gtt_used"),
+            recent_gtt_used: Recent::up_to(GTT_CHECK),
             power: of_card("power/runtime_status"),
             folder,
             generation: generation.map(|first| (PolledFile::new(files, GENERATION.to_owned()), first)),
@@ -287,18 +292,24 @@ impl AmdgpuPoller {
     fn read_gtt_holders(&self, facts: &mut AmdgpuFacts) {
         if needs_room_in_gtt(facts) {
             self.read_gtt(facts);
-        } else {
+        } else if self.much_gtt_is_used(facts) {
             fill(&mut facts.sample.gtt_used, || read_counter(&self.gtt_used));
-            if may_be_filled(facts) {
-                facts.sample.was_evicted =
-                    self.profile.gpu_id.and_then(|gpu_id| kfd_use::was_evicted(&self.host.files, gpu_id));
-            }
+            facts.sample.was_evicted =
+                self.profile.gpu_id.and_then(|gpu_id| kfd_use::was_evicted(&self.host.files, gpu_id));
         }
         if may_be_filled(facts) {
             self.read_gtt(facts);
             self.read_unlisted(facts);
             fill(&mut facts.sample.ram, || self.host.ram_parts(0));
         }
+    }
+
+    fn much_gtt_is_used(&self, facts: &AmdgpuFacts) -> bool {
+        let used = match facts.sample.gtt_used {
+            Err(Fault::NotRead) => self.recent_gtt_used.get((), || read_counter(&self.gtt_used)),
+            used => used,
+        };
+        used.is_ok_and(|used| may_have_overflowed(used, &self.profile))
     }
 
     fn read_kfd_use(&self, facts: &mut AmdgpuFacts) {
